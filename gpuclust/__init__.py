@@ -1,0 +1,44 @@
+"""Exact hierarchical and streaming clustering of large data, on a GPU or a laptop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpuclust._api.features import ClusterFeatures, merge_costs
+    from gpuclust._api.hierarchy import cut, linkage
+    from gpuclust._api.neighbors import nearest_neighbors
+    from gpuclust._estimators.agglomerative import AgglomerativeClustering
+    from gpuclust._estimators.finch import FINCH
+
+__version__ = "0.1.0"
+__all__ = [
+    "FINCH",
+    "AgglomerativeClustering",
+    "ClusterFeatures",
+    "cut",
+    "linkage",
+    "merge_costs",
+    "nearest_neighbors",
+]
+
+# numba and scikit-learn take over a second to import, so each name loads on first use.
+_HOMES = {
+    "AgglomerativeClustering": "_estimators.agglomerative",
+    "ClusterFeatures": "_api.features",
+    "FINCH": "_estimators.finch",
+    "cut": "_api.hierarchy",
+    "linkage": "_api.hierarchy",
+    "merge_costs": "_api.features",
+    "nearest_neighbors": "_api.neighbors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

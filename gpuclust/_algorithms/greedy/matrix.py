@@ -1,0 +1,240 @@
+"""Greedy merging over the rows of a matrix, which need not all be in memory.
+
+Writing a column costs a cache miss for every row, so columns are never written. A row is brought
+up to date when it is read, by replaying the merges that it has missed: each update formula
+needs only two entries of that same row.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.greedy.queue import (
+    LIVE,
+    LOGGED,
+    Queue,
+    enter,
+    is_fresh,
+    logged,
+    new_queue,
+    record,
+)
+from gpuclust._backends.cpu.exact import absorb, exact_cost
+from gpuclust._backends.cpu.lanes import (
+    NARROW,
+    at,
+    first_lane,
+    keep,
+    larger,
+    least,
+    load,
+    smaller,
+    splat,
+    store,
+)
+from gpuclust._jit import jitable, kernel
+from gpuclust._model.clusters import Clusters
+from gpuclust._model.criteria import (
+    COMPLETE,
+    DISTANCE,
+    INTRA,
+    MIDPOINT,
+    REDUCIBLE,
+    Criterion,
+    finish,
+    merge_cost,
+    pair_cost,
+    terms,
+)
+from gpuclust._model.dendrogram import Merges
+from gpuclust._typing import HostArray, Operand
+
+#: What the entries are: a linkage's costs; ``d2`` between centres; or lower bounds on that
+#: ``d2``, which only filter, while the clusters' features decide.
+COSTS, CENTRES, BOUNDS = range(3)
+BASE, EASE, WEIGHT = range(3)
+SHARE, PULL = range(2)
+_SLACK = 1e-12
+
+
+class Rows(NamedTuple):
+    """Rows for some of ``m`` slots, which stand in order of rank. An entry for a dead slot is infinite."""
+
+    entries: int
+    criterion: Criterion
+    clusters: Clusters  # The means have no columns unless the entries are BOUNDS.
+    matrix: HostArray  # (capacity, padded m)
+    row: HostArray  # (m,) each slot's row in the matrix, or -1
+    replayed: HostArray  # (m,) how many merges that row reflects
+    steps: HostArray  # (m, 2) each merge's right-hand share, and how far it pulls d2 down
+    terms: HostArray  # (3, padded m)
+    births: HostArray  # (padded m,) as in the queue
+    costs: HostArray  # (padded m,) scratch
+    scratch: HostArray  # (d,)
+
+
+def new_rows(entries: int, criterion: Criterion, clusters: Clusters, matrix: HostArray) -> Rows:
+    """Return the state in which slot ``i`` has row ``i``."""
+    (m, d), width = clusters.mean.shape, matrix.shape[1]
+    table = np.ones((3, width))
+    table[BASE, :m], table[EASE, :m] = terms(criterion.cost, clusters.weight, clusters.sse)
+    table[WEIGHT, :m] = clusters.weight
+    state = np.arange(m), np.zeros(m, np.int64), np.empty((m, 2)), table, np.arange(width)
+    return Rows(entries, criterion, clusters, matrix, *state, np.empty(width), np.empty(d))
+
+
+@jitable
+def _blend(left: Operand, right: Operand, share: float, pull: float, scale: float) -> Operand:
+    """Return the entry of a merged cluster, as Lance and Williams do."""
+    return (left * (1.0 - share) + right * share) * scale - pull
+
+
+@kernel
+def catch_up(rows: Rows, queue: Queue, slot: int) -> None:
+    """Replay, in a slot's row, the merges since it was last read."""
+    row, left, right = rows.matrix[rows.row[slot]], queue.log.left, queue.log.right
+    scale = 1 - _SLACK if rows.entries == BOUNDS else 1.0
+    farthest = rows.criterion.placement == COMPLETE
+    for step in range(rows.replayed[slot], queue.counters[LOGGED]):
+        a, b = at(left[at(step)]), at(right[at(step)])
+        if farthest:
+            row[a] = max(row[a], row[b])
+        else:
+            share, pull = rows.steps[at(step), SHARE], rows.steps[at(step), PULL]
+            row[a] = _blend(row[a], row[b], share, pull, scale)
+        row[b] = math.inf
+    row[slot], rows.replayed[slot] = math.inf, queue.counters[LOGGED]
+
+
+@kernel
+def _choose(rows: Rows, queue: Queue, slot: int) -> None:
+    """Enter the cheapest partner in a row that is up to date."""
+    criterion, table, clusters = rows.criterion, rows.terms, rows.clusters
+    row = rows.matrix[rows.row[slot]]
+    # Where a merge can undercut, only older clusters count: they do not keep going stale.
+    older_only = rows.entries != COSTS and criterion.cost not in REDUCIBLE
+    costs, lowest = row if rows.entries == COSTS else rows.costs, splat(math.inf)
+    for j in range(0, len(row), NARROW):
+        cost = load(row, (j,))
+        if rows.entries != COSTS:
+            if criterion.cost != DISTANCE:
+                bases, eases = load(table, (BASE, j)), load(table, (EASE, j))
+                d2 = larger(cost, 0.0) if rows.entries == BOUNDS else cost
+                cost = pair_cost(d2, table[BASE, slot], table[EASE, slot], bases, eases)
+                cost = finish(criterion.cost, cost, table[WEIGHT, slot] + load(table, (WEIGHT, j)))
+            if older_only:
+                cost = keep(load(rows.births, (j,)) < rows.births[slot], cost, math.inf)
+            store(costs, (j,), cost)
+        lowest = smaller(lowest, cost)
+    partner, limit = np.int64(-1), least(lowest)
+    for j in range(0, len(row) if limit < math.inf else 0, NARROW):
+        lanes = load(costs, (j,)) <= limit
+        if lanes:
+            partner = j + first_lane(lanes)
+            break
+    if rows.entries == BOUNDS and partner >= 0:
+        first, limit = (
+            partner,
+            exact_cost(clusters, slot, clusters, partner, criterion, rows.scratch),
+        )
+        for j in range(0, len(row), NARROW):
+            lanes = load(costs, (j,)) <= limit
+            while lanes:
+                other, lanes = j + first_lane(lanes), lanes & (lanes - 1)
+                if other != first:
+                    exact = exact_cost(clusters, slot, clusters, other, criterion, rows.scratch)
+                    if (exact, other) < (limit, partner):
+                        partner, limit = other, exact
+    enter(queue, slot, partner, limit)
+
+
+@kernel
+def _join(rows: Rows, queue: Queue, slot: int) -> int:
+    """Merge a cluster with its partner, in the row of the lower slot; return that slot."""
+    clusters, criterion, table = rows.clusters, rows.criterion, rows.terms
+    step, (kept, freed) = queue.counters[LOGGED], record(queue, slot)
+    ours, theirs = rows.matrix[rows.row[kept]], rows.matrix[rows.row[freed]]
+    share = clusters.weight[freed] / (clusters.weight[kept] + clusters.weight[freed])
+    share = 0.5 if criterion.placement == MIDPOINT else share
+    d2, scale = ours[freed] if rows.entries == CENTRES else 0.0, 1.0
+    if rows.entries == BOUNDS:
+        d2 = absorb(clusters, kept, clusters, freed, criterion.placement, rows.scratch)
+        d2, scale = d2 * (1 + _SLACK), 1 - _SLACK
+    else:
+        sides = (
+            clusters.weight[kept],
+            clusters.sse[kept],
+            clusters.weight[freed],
+            clusters.sse[freed],
+        )
+        clusters.sse[kept] = merge_cost(INTRA, d2, sides[0], sides[1], sides[2], sides[3])
+        clusters.weight[kept] += clusters.weight[freed]
+    # A share of exactly 0 or 1 would turn an infinite entry into NaN.
+    share = min(max(share, 1e-300), 1 - 2.0**-53)
+    pull = share * (1 - share) * d2
+    for j in range(0, len(ours) if rows.row[kept] >= 0 else 0, NARROW):
+        left, right = load(ours, (j,)), load(theirs, (j,))
+        if criterion.placement == COMPLETE:
+            store(ours, (j,), larger(left, right))
+        else:
+            store(ours, (j,), _blend(left, right, share, pull, scale))
+    rows.steps[step, SHARE], rows.steps[step, PULL] = share, pull
+    weight = table[WEIGHT, kept] = clusters.weight[kept]
+    table[BASE, kept], table[EASE, kept] = terms(criterion.cost, weight, clusters.sse[kept])
+    rows.replayed[kept], rows.births[kept], rows.row[freed] = step + 1, queue.birth[kept], -1
+    return kept
+
+
+@kernel
+def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
+    """Merge until ``target`` clusters are left, or ``steps`` entries have been taken.
+
+    Returns a slot whose row is needed and missing, or else -1.
+    """
+    for _ in range(steps):
+        if queue.counters[LIVE] <= target:
+            break
+        slot = queue.winners[1]
+        if rows.row[slot] < 0:
+            return int(slot)
+        catch_up(rows, queue, slot)
+        if is_fresh(queue, slot):
+            partner = queue.partner[slot]
+            if rows.row[partner] < 0:
+                return int(partner)
+            catch_up(rows, queue, partner)
+            slot = _join(rows, queue, slot)
+        _choose(rows, queue, slot)
+    return -1
+
+
+def impose(rows: Rows, queue: Queue, given: Merges) -> None:
+    """Make merges that were decided elsewhere. Either every slot has a row, or none has."""
+    for kept, freed in zip(given.left.tolist(), given.right.tolist(), strict=True):
+        if rows.row[kept] >= 0:
+            catch_up(rows, queue, kept)
+            catch_up(rows, queue, freed)
+        enter(queue, kept, freed, 0.0)
+        _join(rows, queue, kept)
+
+
+def merge_in_matrix(
+    entries: int,
+    criterion: Criterion,
+    clusters: Clusters,
+    matrix: HostArray,
+    target: int = 1,
+    given: Merges | None = None,
+) -> Merges:
+    """Return the merges, after those ``given``, that leave ``target``. Uses up a square matrix."""
+    rows = new_rows(entries, criterion, clusters, matrix)
+    queue = new_queue(clusters.rank, np.full(len(matrix), -math.inf))
+    if given is not None:
+        impose(rows, queue, given)
+    start = queue.counters[LOGGED]
+    while queue.counters[LIVE] > target:
+        merge_down(rows, queue, target, 10**8 // len(matrix) + 1)
+        progress.pulse()
+    return logged(queue).at(slice(start, None))

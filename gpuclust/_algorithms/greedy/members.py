@@ -1,0 +1,142 @@
+"""Complete, average and weighted linkage of rows, in any amount of memory.
+
+The matrix is a cache. The queue says which clusters merge next, so their rows are computed in
+batches just before they are read, and those needed last make room. A row that was dropped is
+computed again from the cluster's members.
+"""
+
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.greedy.matrix import (
+    COSTS,
+    SHARE,
+    Rows,
+    catch_up,
+    impose,
+    merge_down,
+    merge_in_matrix,
+    new_rows,
+)
+from gpuclust._algorithms.greedy.queue import DEAD, LIVE, LOGGED, Queue, logged, new_queue
+from gpuclust._backends.contract import SAFETY
+from gpuclust._backends.cpu.pairwise import as_columns, distance_matrix, distance_rows, padded
+from gpuclust._backends.cpu.threads import aligned, each
+from gpuclust._backends.memory import allowance, require
+from gpuclust._jit import kernel
+from gpuclust._model.clusters import of_rows
+from gpuclust._model.criteria import COMPLETE, Criterion
+from gpuclust._model.dendrogram import Merges
+from gpuclust._model.metrics import rooted
+from gpuclust._search.neighbors import first_neighbors
+from gpuclust._typing import HostArray
+
+_SMALL = 3000  # rows
+_WIDE = 96  # columns, from which symmetry saves more than the whole matrix costs
+_BATCH, _STRIP, _FEWEST = 256, 32, 16  # rows
+_SHARE_OF_FREE = 1 / 8
+
+
+def merge_rows(
+    points: HostArray,
+    weight: HostArray,
+    criterion: Criterion,
+    degree: float,
+    budget: int | None,
+    given: Merges | None = None,
+) -> Merges:
+    """Return the merges after those ``given``. A distance is ``d2 ** (1 / degree)``."""
+    n, d = points.shape
+    clusters, row_bytes = of_rows(np.empty((n, 0)), weight.copy()), 8 * padded(n)
+    require(min(n, _FEWEST) * row_bytes, budget, f"This linkage of {n:,} rows")
+    capacity = max(min(n, _FEWEST), allowance(n * row_bytes, budget, _SHARE_OF_FREE) // row_bytes)
+    if capacity == n and (n <= _SMALL or d >= _WIDE):
+        matrix = distance_matrix(points, criterion.power, degree)
+        return merge_in_matrix(COSTS, criterion, clusters, matrix, given=given)
+
+    rows = new_rows(COSTS, criterion, clusters, aligned((capacity, padded(n)), np.float64))
+    rows.row[:] = -1
+    d2 = first_neighbors(of_rows(points), criterion.power)[1]
+    queue = new_queue(clusters.rank, SAFETY * rooted(d2, degree))
+    if given is not None:
+        impose(rows, queue, given)
+    cache, start = _Cache(points, degree, rows, queue), queue.counters[LOGGED]
+    while (live := queue.counters[LIVE]) > 1:
+        if (missing := merge_down(rows, queue, 1, 10**8 // n + 1)) >= 0:
+            cache.fetch(missing)
+        progress.advance(int(live - queue.counters[LIVE]))
+    return logged(queue).at(slice(start, None))
+
+
+class _Cache:
+    """Chooses which rows the matrix holds, and computes them."""
+
+    def __init__(self, points: HostArray, degree: float, rows: Rows, queue: Queue) -> None:
+        self.points, self.columns, self.degree = points, as_columns(points), degree
+        self.rows, self.queue = rows, queue
+
+    def fetch(self, missing: int) -> None:
+        """Give a row to the slot that is missing one, and to those next in the queue."""
+        n, rows, queue = len(self.points), self.rows, self.queue
+        owner, share = np.arange(n), np.ones(n)
+        _trace(rows, queue, owner, share)
+        sizes, keys = np.bincount(owner, minlength=n), queue.key.copy()
+        keys[[missing, queue.winners[1]]] = -np.inf
+        absent = np.flatnonzero((rows.row < 0) & (queue.birth != DEAD))
+        slots = _lowest(absent, keys[absent], min(_BATCH, len(rows.matrix) // 4 + 2))
+
+        held, used = np.flatnonzero(rows.row >= 0), np.zeros(len(rows.matrix), bool)
+        if (excess := len(held) + len(slots) - len(rows.matrix)) > 0:
+            # Large clusters are dear to compute again, and too few to fill half the cache.
+            keys[sizes > 2 * n / len(rows.matrix)] = -np.inf
+            rows.row[_lowest(held, -keys[held], excess)] = -1
+        used[rows.row[rows.row >= 0]] = True
+        rows.row[slots], rows.replayed[slots] = np.flatnonzero(~used)[: len(slots)], 0
+
+        members = np.flatnonzero(np.isin(owner, slots, kind="table"))
+        members = members[np.argsort(owner[members], kind="stable")]
+        firsts = np.flatnonzero(np.diff(owner[members], prepend=-1))
+        tasks = np.split(members, firsts[np.flatnonzero(np.diff(firsts // _STRIP)) + 1])
+        work = len(members) * n * (self.points.shape[1] + 32) / 32
+        each(lambda task: self._compute(task, owner[task], share[task]), tasks, work)
+
+    def _compute(self, members: HostArray, owners: HostArray, shares: HostArray) -> None:
+        rows, slots = self.rows, np.unique(owners)
+        how, places = (self.columns, 0, rows.criterion.power, self.degree), rows.row[owners]
+        if len(slots) == len(members):
+            distance_rows(self.points, members, *how, rows.matrix, places)
+        else:
+            rows.matrix[rows.row[slots]] = 0.0
+            strip = aligned((_STRIP, rows.matrix.shape[1]), np.float64)
+            for start in range(0, len(members), _STRIP):
+                some = slice(start, start + _STRIP)
+                distance_rows(self.points, members[some], *how, strip, np.arange(_STRIP))
+                _gather(rows, strip, places[some], shares[some])
+        for slot in slots.tolist():
+            catch_up(rows, self.queue, slot)
+
+
+def _lowest(slots: HostArray, keys: HostArray, count: int) -> HostArray:
+    return slots if len(slots) <= count else slots[np.argpartition(keys, count)[:count]]
+
+
+@kernel
+def _trace(rows: Rows, queue: Queue, owner: HostArray, share: HostArray) -> None:
+    """Find the cluster that holds each row, and the row's share in that cluster's average."""
+    for step in range(queue.counters[LOGGED] - 1, -1, -1):
+        kept, freed, part = queue.log.left[step], queue.log.right[step], rows.steps[step, SHARE]
+        owner[freed], share[freed] = owner[kept], max(share[kept] * part, 1e-300)
+        share[kept] = max(share[kept] * (1 - part), 1e-300)
+
+
+@kernel
+def _gather(rows: Rows, strip: HostArray, places: HostArray, shares: HostArray) -> None:
+    """Fold members' distances into their clusters' rows."""
+    for member in range(len(places)):
+        row, distances, share = rows.matrix[places[member]], strip[member], shares[member]
+        if rows.criterion.placement == COMPLETE:
+            for j in range(len(row)):
+                row[j] = max(row[j], distances[j])
+        else:
+            for j in range(len(row)):
+                row[j] += share * distances[j]

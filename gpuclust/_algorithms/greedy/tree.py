@@ -1,0 +1,108 @@
+"""Greedy merging of cluster features, in linear memory, with partners found in a box tree."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.greedy.queue import (
+    CLOCK,
+    LIVE,
+    Queue,
+    enter,
+    is_fresh,
+    logged,
+    new_queue,
+    record,
+)
+from gpuclust._backends.contract import SAFETY, Shortlist
+from gpuclust._backends.cpu import boxes
+from gpuclust._backends.cpu.exact import absorb, beats, exact_cost
+from gpuclust._backends.cpu.walk import Walker, descend, walker
+from gpuclust._jit import jitable, kernel
+from gpuclust._model.clusters import Clusters
+from gpuclust._model.criteria import Criterion
+from gpuclust._model.dendrogram import Merges
+from gpuclust._search.partners import index, search, take_found
+from gpuclust._typing import HostArray
+
+
+class Space(NamedTuple):
+    """Clusters in a tree whose groups are their births, and what each last saw there."""
+
+    clusters: Clusters
+    criterion: Criterion
+    tree: boxes.Tree
+    place: HostArray  # (m,) where each slot is in the tree
+    shortlist: Shortlist
+    listed_at: HostArray  # (m,) the clock when each shortlist was made
+    state: Walker
+
+
+@kernel
+def relist(space: Space, queue: Queue, slot: int) -> None:
+    """Search the clusters older than this one."""
+    clusters, state, (ids, bounds, floor) = space.clusters, space.state, space.shortlist
+    barred = queue.birth[slot], queue.counters[CLOCK]
+    descend(space.tree, clusters, clusters, slot, space.criterion, barred, math.inf, state)
+    k = len(state.ids)
+    for place in range(ids.shape[1]):
+        ids[slot, place] = state.ids[place] if place < k else -1
+        bounds[slot, place] = state.costs[min(place, k - 1)] * SAFETY
+    floor[slot], space.listed_at[slot] = state.costs[k - 1] * SAFETY, queue.counters[CLOCK]
+    enter(queue, slot, state.ids[0], state.costs[0])
+
+
+@jitable
+def _repair(space: Space, queue: Queue, slot: int) -> None:
+    """Take a partner from the shortlist; failing that, wait at its floor; then search."""
+    clusters, (ids, bounds, floor) = space.clusters, space.shortlist
+    partner, best = np.int64(-1), math.inf
+    for place in range(ids.shape[1]):
+        j = ids[slot, place]
+        if bounds[slot, place] <= best and j >= 0 and 0 <= queue.birth[j] < space.listed_at[slot]:
+            cost = exact_cost(clusters, slot, clusters, j, space.criterion, space.state.scratch)
+            if beats(cost, j, best, partner, clusters.rank):
+                partner, best = j, cost
+    if best < floor[slot]:
+        enter(queue, slot, partner, best)
+    elif queue.key[slot] < floor[slot]:
+        enter(queue, slot, np.int64(-1), floor[slot])
+    else:
+        relist(space, queue, slot)
+
+
+@kernel
+def merge_down(space: Space, queue: Queue, target: int, steps: int) -> None:
+    """Merge until ``target`` clusters are left, or ``steps`` entries have been taken."""
+    clusters, criterion = space.clusters, space.criterion
+    for _ in range(steps):
+        if queue.counters[LIVE] <= target:
+            return
+        slot = queue.winners[1]
+        if is_fresh(queue, slot):
+            kept, freed = record(queue, slot)
+            absorb(clusters, kept, clusters, freed, criterion.placement, space.state.scratch)
+            boxes.remove(space.tree, space.place[freed])
+            birth = queue.birth[kept]
+            boxes.put(space.tree, space.place[kept], clusters, kept, birth, criterion.cost)
+            relist(space, queue, kept)
+        else:
+            _repair(space, queue, slot)
+
+
+def merge_in_tree(clusters: Clusters, criterion: Criterion, target: int) -> Merges:
+    """Merge clusters, in place, until ``target`` are left."""
+    m, d = clusters.mean.shape
+    side = index(clusters)
+    place = np.empty(m, np.int64)
+    place[side.ids] = np.arange(m)
+    found = take_found(search(side, side, criterion, 2 if d <= 6 else 8), place)
+    queue = new_queue(clusters.rank, found.cost)
+    tree = boxes.build(side, criterion)
+    space = Space(clusters, criterion, tree, place, found.shortlist, np.full(m, m), walker(d, 2))
+    while queue.counters[LIVE] > target:
+        merge_down(space, queue, target, max(16, 10**9 // (m * d)))
+        progress.pulse()
+    return logged(queue)

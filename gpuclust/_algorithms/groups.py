@@ -1,0 +1,68 @@
+"""Work on rows by label: components, balanced merges and the best row of each group."""
+
+import math
+from collections.abc import Iterator
+
+from gpuclust._backends import backend_of
+from gpuclust._backends.transfer import to_host
+from gpuclust._model.arrays import arange, full, gather, namespace, running_count
+from gpuclust._model.clusters import Clusters, subset
+from gpuclust._typing import Array
+
+_DOUBLINGS = 5  # enough for the paths in all but chain-like data
+
+
+def components(link: Array) -> Array:
+    """Return the lowest node connected to each, in a graph where node ``i`` links to ``link[i]``."""
+    xp, n = namespace(link), link.shape[0]
+    nodes = arange(n, link)
+    # Pointer jumping. Exact first neighbours form only cycles of two, which are broken at once.
+    link = xp.where((gather(link, link) == nodes) & (nodes < link), nodes, link)
+    cycle = link
+    for _ in range(_DOUBLINGS):
+        cycle = gather(cycle, cycle)
+    if not to_host(xp.all(gather(link, cycle) == cycle)):
+        jump, lowest = link, nodes
+        for _ in range(n.bit_length()):
+            jump, lowest = gather(jump, jump), xp.minimum(lowest, gather(lowest, jump))
+        cycle = gather(lowest, jump)
+    return gather(backend_of(link).put_min(full(n, n, link), cycle, nodes), cycle)
+
+
+def numbered(leader: Array) -> tuple[Array, Array]:
+    """Given each row's lowest fellow, return labels from 0 in that order, and those rows."""
+    leads = leader == arange(leader.shape[0], leader)
+    return gather(running_count(leads) - 1, leader), backend_of(leader).select(leads)[0]
+
+
+def balanced_pairs(labels: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield rounds of disjoint (left, right) rows that merge each label's rows into its lowest.
+
+    The order is fixed by the rows alone: neighbours pair up, then the pairs do, and so on.
+    """
+    xp, backend = namespace(labels), backend_of(labels)
+    rows, rank = backend.grouped(labels)
+    while rows.shape[0] > 1:
+        odd, followed = rank % 2 == 1, xp.concat([rank[1:] > 0, full(1, False, rank)])
+        right, rest = backend.select(odd, ~odd & (followed | (rank > 0)))
+        if right.shape[0] == 0:
+            return
+        yield gather(rows, right - 1), gather(rows, right)
+        rows, rank = gather(rows, rest), gather(rank, rest) // 2
+
+
+def merged_by_label(clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
+    """Return one cluster for each label, given each label's lowest row."""
+    backend = backend_of(labels)
+    clusters = subset(clusters, arange(labels.shape[0], labels))
+    for left, right in balanced_pairs(labels):
+        clusters = backend.merge(clusters, left, right, full(left.shape[0], True, left))
+    return subset(clusters, leaders)
+
+
+def lowest_by_label(values: Array, labels: Array, count: int, tolerance: float = 0.0) -> Array:
+    """Return each label's row of least value. Within a relative tolerance, the lowest row wins."""
+    xp, backend, n = namespace(values), backend_of(values), values.shape[0]
+    least = backend.put_min(full(count, math.inf, values), labels, values)
+    tied = values <= gather(least, labels) * (1 + tolerance)
+    return backend.put_min(full(count, n, values), labels, xp.where(tied, arange(n, values), n))

@@ -1,0 +1,144 @@
+"""From rows to a linkage matrix: set copies aside, then take the route that suits the linkage."""
+
+import numpy as np
+
+from gpuclust._algorithms import rounds
+from gpuclust._algorithms.condensed import merge_condensed, single_linkage
+from gpuclust._algorithms.greedy.features import merge_greedily
+from gpuclust._algorithms.greedy.members import merge_rows
+from gpuclust._algorithms.groups import balanced_pairs
+from gpuclust._algorithms.matrix_rounds import merge_on_device
+from gpuclust._algorithms.spanning import spanning_tree
+from gpuclust._backends import backend_of
+from gpuclust._backends.cpu.pairwise import distance_matrix
+from gpuclust._backends.memory import require
+from gpuclust._backends.transfer import clusters_to_host, to_host
+from gpuclust._model.arrays import gather, namespace
+from gpuclust._model.clusters import Clusters, of_rows, subset
+from gpuclust._model.criteria import REDUCIBLE, SUM
+from gpuclust._model.dendrogram import Merges, chained, linkage_matrix
+from gpuclust._model.linkages import LINKAGES, Linkage
+from gpuclust._model.metrics import Metric
+from gpuclust._search.neighbors import nearest_among
+from gpuclust._typing import Array, HostArray
+
+
+def tree_of_rows(
+    rows: Array, weight: Array | None, method: Linkage, metric: Metric, budget: int | None
+) -> HostArray:
+    """Return the linkage matrix of rows that the metric has transformed."""
+    backend, n = backend_of(rows), rows.shape[0]
+    if not metric.is_searchable:
+        distances = scipy_distances(to_host(rows), metric, budget)
+        return tree_of_distances(
+            distances, np.ones(n) if weight is None else to_host(weight), method, budget
+        )
+    if weight is None:
+        return linkage_matrix(merge_clusters(of_rows(rows), method, metric, budget), n)
+    present, absent = backend.select(weight > 0, weight == 0)
+    if absent.shape[0] == 0:
+        return linkage_matrix(merge_clusters(of_rows(rows, weight), method, metric, budget), n)
+    points = of_rows(gather(rows, present), gather(weight, present))
+    nearest = nearest_among(of_rows(gather(rows, absent)), points, metric.power)[0]
+    merges = merge_clusters(points, method, metric, budget)
+    return _with_weightless(merges, to_host(present), to_host(absent), to_host(nearest))
+
+
+def tree_of_distances(
+    distances: HostArray, weight: HostArray, method: Linkage, budget: int | None
+) -> HostArray:
+    """Return the linkage matrix for condensed distances."""
+    if weight.all():
+        return linkage_matrix(merge_condensed(distances, weight, method, budget), len(weight))
+    from scipy.spatial.distance import squareform
+
+    present, absent = np.flatnonzero(weight), np.flatnonzero(weight == 0)
+    square = squareform(distances)[:, present]
+    merges = merge_condensed(squareform(square[present]), weight[present], method, budget)
+    return _with_weightless(merges, present, absent, square[absent].argmin(axis=1))
+
+
+def scipy_distances(rows: HostArray, metric: Metric, budget: int | None) -> HostArray:
+    """Return condensed distances under a metric that only SciPy computes."""
+    from scipy.spatial.distance import pdist
+
+    n = len(rows)
+    require(4 * n * (n - 1), budget, f"The metric {metric.name!r} on {n:,} rows")
+    return metric.checked(pdist(rows, metric.name))
+
+
+def _with_weightless(
+    merges: Merges, present: HostArray, absent: HostArray, nearest: HostArray
+) -> HostArray:
+    """Join each row of no weight to its nearest other row, first and at no cost."""
+    free = Merges(present[nearest], absent, np.zeros(len(absent)))
+    return linkage_matrix(chained([free, merges.renamed(present)]), len(present) + len(absent))
+
+
+def centres_for(clusters: Clusters, method: Linkage) -> Clusters:
+    """Return the clusters with the centres that a linkage compares: their means, or their sums."""
+    if method.criterion.placement != SUM:
+        return clusters
+    sums = of_rows(clusters.mean * clusters.weight[:, None], clusters.weight)
+    return sums._replace(rank=clusters.rank)
+
+
+def merge_clusters(
+    clusters: Clusters, method: Linkage, metric: Metric, budget: int | None
+) -> Merges:
+    """Return all merges, in order and with their heights, of clusters ranked from 0."""
+    n, ids = clusters.mean.shape[0], clusters.rank
+    if method.name == "average" and metric.is_squared:
+        method = LINKAGES["inter"]._replace(factor=metric.factor)
+    copies: list[Merges] = []
+    if method.criterion.placement != SUM:
+        clusters, ids, copies = _collapse(clusters)
+    if method.on_means:
+        merges = method.finished(
+            _merge_means(centres_for(clusters, method), ids, method, budget), n
+        )
+    elif method.name == "single":
+        merges = _single(clusters, ids, metric.power)
+        merges = merges._replace(cost=metric.report(merges.cost))
+    else:
+        criterion = method.criterion._replace(power=metric.power)
+        points, weight = gather(clusters.mean, ids), gather(clusters.weight, ids)
+        route = merge_rows if isinstance(points, np.ndarray) else merge_on_device
+        merges = route(points, weight, criterion, metric.degree, budget).renamed(to_host(ids))
+        merges = method._replace(factor=metric.factor).finished(merges, n)
+    return chained([*copies, merges])
+
+
+def _collapse(clusters: Clusters) -> tuple[Clusters, Array, list[Merges]]:
+    """Merge identical points in balanced trees; return the clusters, those left and the merges."""
+    backend, xp = backend_of(clusters.mean), namespace(clusters.mean)
+    first, own = backend.first_copies(clusters.mean), clusters.rank
+    first = xp.where((clusters.sse == 0) & (gather(clusters.sse, first) == 0), first, own)
+    (ids,) = backend.select(first == own)
+    if ids.shape[0] == own.shape[0]:
+        return clusters, ids, []
+    weight, merges = xp.asarray(clusters.weight, copy=True), []
+    for left, right in balanced_pairs(first):
+        weight = backend.put(weight, left, gather(weight, left) + gather(weight, right))
+        merges.append(Merges(to_host(left), to_host(right), np.zeros(left.shape[0])))
+    return clusters._replace(weight=weight), ids, merges
+
+
+def _merge_means(clusters: Clusters, ids: Array, method: Linkage, budget: int | None) -> Merges:
+    parts = []
+    if method.criterion.cost in REDUCIBLE and ids.shape[0] > rounds.FEW:
+        merges, clusters = rounds.merge_in_rounds(clusters, ids, method.criterion)
+        parts.append(merges)
+    else:
+        clusters = subset(clusters, ids)
+    return chained(
+        [*parts, merge_greedily(clusters_to_host(clusters), method.criterion, 1, budget)]
+    )
+
+
+def _single(points: Clusters, ids: Array, power: float) -> Merges:
+    if ids.shape[0] > rounds.FEW:
+        return spanning_tree(points, ids, power)
+    matrix = distance_matrix(to_host(gather(points.mean, ids)), power, 1.0)
+    starts = np.arange(len(matrix)) * (matrix.shape[1] + 1) + 1
+    return single_linkage(matrix.reshape(-1), starts).renamed(to_host(ids))

@@ -1,0 +1,143 @@
+"""Complete, average and weighted linkage on a device: rounds of mutual partners over a matrix.
+
+Until the clusters' matrix fits, each round computes it afresh, a strip at a time, and keeps only
+each row's minimum. When rounds stop paying, the host finishes.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms import rounds
+from gpuclust._algorithms.greedy.matrix import COSTS, merge_in_matrix
+from gpuclust._algorithms.greedy.members import merge_rows
+from gpuclust._backends import backend_of, spans
+from gpuclust._backends.cpu.pairwise import padded
+from gpuclust._backends.memory import allowance
+from gpuclust._backends.transfer import to_host
+from gpuclust._model.arrays import arange, full, gather, namespace, running_count
+from gpuclust._model.clusters import of_rows
+from gpuclust._model.criteria import COMPLETE, MIDPOINT, Criterion
+from gpuclust._model.dendrogram import Merges, chained
+from gpuclust._typing import Array
+
+
+def merge_on_device(
+    points: Array, weight: Array, criterion: Criterion, degree: float, budget: int | None
+) -> Merges:
+    """Return all merges of distinct rows, like ``merge_rows``."""
+    xp, backend, n = namespace(points), backend_of(points), points.shape[0]
+    room = allowance(16 * n * n, budget, 0.5, points) // 16  # Two matrices live in a round.
+    names, mass, matrix = arange(n, points), weight, None
+    label, share = names, full(n, 1.0, points)
+    log, pace, going = [], rounds.Pace(256), n > rounds.FEW
+    while going:
+        m = names.shape[0]
+        if matrix is None:
+            strips = _strips(points, label, share, m, criterion, degree)
+            matrix = xp.concat(list(strips)) if m * m <= room else None
+        minima = [
+            (xp.argmin(s, axis=1), xp.min(s, axis=1))
+            for s in (strips if matrix is None else [matrix])
+        ]
+        partner, cost = (xp.concat(column) for column in zip(*minima, strict=True))
+        own = arange(m, names)
+        mutual = gather(partner, partner) == own
+        leaves = mutual & (partner < own)
+        pairs, left = backend.select(mutual & ~leaves, ~leaves)
+        log.append([gather(column, pairs) for column in (names, gather(names, partner), cost)])
+        progress.advance(pairs.shape[0])
+
+        mate = xp.where(mutual, partner, own)
+        # A cluster that does not merge is blended with itself, half and half, which is exact.
+        part = (
+            full(m, 0.5, mass)
+            if criterion.placement == MIDPOINT
+            else mass / (mass + gather(mass, mate))
+        )
+        if matrix is None:
+            share = share * gather(xp.where(mutual, part, 1.0), label)
+            label = gather(gather(running_count(~leaves) - 1, xp.minimum(mate, own)), label)
+        else:
+            matrix = _contracted(matrix, left, gather(mate, left), part, criterion)
+        names, mass = (
+            gather(names, left),
+            gather(xp.where(mutual, mass + gather(mass, mate), mass), left),
+        )
+        going = pace.keeps_up(pairs.shape[0], left.shape[0])
+
+    done = chained([Merges(*map(to_host, entry)) for entry in log])
+    if matrix is None:
+        return chained(
+            [done, merge_rows(to_host(points), to_host(weight), criterion, degree, budget, done)]
+        )
+    m = names.shape[0]
+    rest = np.pad(to_host(matrix), ((0, 0), (0, padded(m) - m)), constant_values=math.inf)
+    merges = merge_in_matrix(COSTS, criterion, of_rows(np.empty((m, 0)), to_host(mass)), rest)
+    return chained([done, merges.renamed(to_host(names))])
+
+
+def _combined(a: Array, b: Array, criterion: Criterion) -> Array:
+    return namespace(a).maximum(a, b) if criterion.placement == COMPLETE else a + b
+
+
+def _weighted(values: Array, share: Array, criterion: Criterion) -> Array:
+    return values if criterion.placement == COMPLETE else values * share
+
+
+def _contracted(
+    matrix: Array, left: Array, mate: Array, part: Array, criterion: Criterion
+) -> Array:
+    """Return the matrix after each ``left`` cluster has merged with its mate."""
+    xp, strips = namespace(matrix), []
+    sides = [(ids, gather(part, ids)) for ids in (left, mate)]
+    for rows in spans(left.shape[0], matrix.shape[0], left):
+        a, b = (
+            _weighted(gather(matrix, ids[rows]), w[rows][:, None], criterion) for ids, w in sides
+        )
+        strip = _combined(a, b, criterion)
+        a, b = (_weighted(xp.take(strip, ids, axis=1), w, criterion) for ids, w in sides)
+        strips.append(_combined(a, b, criterion))
+    return xp.concat(strips)
+
+
+def _strips(
+    points: Array, label: Array, share: Array, m: int, criterion: Criterion, degree: float
+) -> Iterator[Array]:
+    """Yield the rows of the ``m`` clusters' matrix, in order, with an infinite diagonal."""
+    xp, backend, n = namespace(points), backend_of(points), points.shape[0]
+    order = xp.argsort(label, stable=True)
+    points, label, share = (gather(column, order) for column in (points, label, share))
+    starts = xp.searchsorted(label, arange(m + 1, label))
+    edges = to_host(starts)
+    largest, carried = int(np.diff(edges).max()), None
+    for rows in spans(n, n, points):
+        strip = backend.distances(points[rows, :], points, criterion.power, degree)
+        if m < n:
+            strip = _weighted(strip, share[rows][:, None] * share, criterion)
+            strip = _reduced(strip.T, label, starts[:-1], largest, criterion).T
+        first, last = np.searchsorted(edges, [rows.start, rows.stop - 1], side="right") - 1
+        if m < n:
+            heads = xp.clip(starts[int(first) : int(last) + 1] - rows.start, 0, None)
+            strip = _reduced(strip, label[rows], heads, largest, criterion)
+        if carried is not None:
+            strip = xp.concat([_combined(carried, strip[:1, :], criterion), strip[1:, :]])
+        carried = strip[-1:, :] if edges[last + 1] > rows.stop else None
+        count = strip.shape[0] - (carried is not None)
+        own = arange(count, label)[:, None] + int(first) == arange(m, label)
+        yield xp.where(own, math.inf, strip[:count, :])
+
+
+def _reduced(
+    values: Array, label: Array, heads: Array, largest: int, criterion: Criterion
+) -> Array:
+    """Combine the runs of rows that share a label, by doubling; ``heads`` start the runs."""
+    xp, step = namespace(values), 1
+    while step < min(largest, values.shape[0]):
+        same = (label[step:] == label[:-step])[:, None]
+        ahead = xp.where(same, values[step:, :], 0.0)
+        values = xp.concat([_combined(values[:-step, :], ahead, criterion), values[-step:, :]])
+        step *= 2
+    return gather(values, heads)

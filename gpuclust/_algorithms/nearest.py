@@ -1,0 +1,49 @@
+"""Nearest rows under any metric."""
+
+import numpy as np
+
+from gpuclust._backends import spans
+from gpuclust._backends.transfer import beside, to_host
+from gpuclust._model.arrays import gather
+from gpuclust._model.clusters import Clusters, of_rows
+from gpuclust._model.criteria import Criterion
+from gpuclust._model.metrics import Metric, directions
+from gpuclust._search.neighbors import first_neighbors, nearest_among
+from gpuclust._search.partners import pair_costs
+from gpuclust._typing import Array
+
+
+def as_points(clusters: Clusters, metric: Metric) -> Clusters:
+    """Return what the metric compares: the centres, or their directions."""
+    return of_rows(directions(clusters.mean)[0]) if metric.is_angular else clusters
+
+
+def nearest(queries: Clusters, points: Clusters | None, metric: Metric) -> tuple[Array, Array]:
+    """Return each query's nearest point, or nearest other query, and the distance to it."""
+    if not metric.is_searchable:
+        return _by_scipy(queries, points, metric)
+    if points is None:
+        ids, d2 = first_neighbors(queries, metric.power)
+    else:
+        ids, d2 = nearest_among(queries, points, metric.power)
+    return ids, metric.report(d2)
+
+
+def paired_distances(a: Clusters, i: Array, b: Clusters, j: Array, metric: Metric) -> Array:
+    """Return the distance from each ``a[i]`` to ``b[j]``."""
+    if metric.is_searchable:
+        return metric.report(pair_costs(a, i, b, j, Criterion(power=metric.power)))
+    pairs = zip(to_host(gather(a.mean, i)), to_host(gather(b.mean, j)), strict=True)
+    return beside(np.array([metric.between(x[None], y[None])[0, 0] for x, y in pairs]), i)
+
+
+def _by_scipy(queries: Clusters, points: Clusters | None, metric: Metric) -> tuple[Array, Array]:
+    x = to_host(queries.mean)
+    y = x if points is None else to_host(points.mean)
+    ids, distances = np.empty(len(x), np.int64), np.empty(len(x))
+    for rows in spans(len(x), len(y), x):
+        tile = metric.between(x[rows], y)
+        if points is None:
+            np.fill_diagonal(tile[:, rows], np.inf)
+        ids[rows], distances[rows] = tile.argmin(axis=1), tile.min(axis=1)
+    return beside(ids, queries.mean), beside(distances, queries.mean)

@@ -1,0 +1,77 @@
+"""Single linkage: the minimum spanning tree, by Borůvka's rounds on the shared search."""
+
+import math
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.groups import components, numbered
+from gpuclust._backends import backend_of
+from gpuclust._backends.contract import Found, Side, still_open
+from gpuclust._backends.transfer import to_host
+from gpuclust._model.arrays import arange, full, gather, namespace
+from gpuclust._model.clusters import Clusters
+from gpuclust._model.criteria import Criterion
+from gpuclust._model.dendrogram import Merges, by_cost, empty_merges
+from gpuclust._search.partners import arranged, part, put_found, search
+from gpuclust._typing import Array
+
+
+def spanning_tree(
+    points: Clusters, ids: Array, power: float, joined: Array | None = None
+) -> Merges:
+    """Return the edges that join ``points[ids]``, named by rank, in order of ``d2``.
+
+    ``joined`` labels, from 0, the groups that are connected already. Equal edges are ordered
+    by their ends, so the tree is unique and no round can close a cycle.
+    """
+    backend, xp, criterion = backend_of(ids), namespace(ids), Criterion(power=power)
+    side, k = arranged(points, ids), 3 if points.mean.shape[1] <= 6 else 8
+    points, rank, n = side.clusters, side.clusters.rank, points.mean.shape[0]
+    count = ids.shape[0]
+    if joined is not None:
+        side, count = side._replace(groups=gather(joined, rank)), int(to_host(xp.max(joined))) + 1
+    if count == 1:
+        return empty_merges()
+    found, log = search(side, side, criterion, k), []
+    while True:
+        # Each component takes its cheapest edge.
+        least = backend.put_min(full(count, math.inf, ids), side.groups, found.cost)
+        (rows,) = backend.select(found.cost == gather(least, side.groups))
+        group, other = gather(side.groups, rows), gather(found.partner, rows)
+        a, b = gather(rank, rows), gather(rank, other)
+        name = xp.minimum(a, b) * n + xp.maximum(a, b)
+        edge = backend.put_min(full(count, n * n, ids), group, name)
+        goal = xp.where(name == gather(edge, group), gather(side.groups, other), count)
+        link = backend.put_min(full(count, count, ids), group, goal)
+        own = arange(count, ids)
+        (distinct,) = backend.select((gather(link, link) != own) | (own < link))
+        log.append((gather(edge, distinct), gather(least, distinct)))
+        progress.advance(distinct.shape[0])
+        labels, leaders = numbered(components(link))
+        if (count := leaders.shape[0]) == 1:
+            edges, costs = (to_host(xp.concat(column)) for column in zip(*log, strict=True))
+            return by_cost(Merges(*divmod(edges, n), costs), edges)
+        side = side._replace(groups=gather(labels, side.groups))
+        found = _reach_out(side, found, count, criterion)
+
+
+def _reach_out(side: Side, found: Found, count: int, criterion: Criterion) -> Found:
+    """Renew the partners, after a round, of the rows that could hold their component's edge."""
+    backend, xp = backend_of(side.ids), namespace(side.ids)
+    groups, shortlist = side.groups, found.shortlist
+    inside = gather(groups, shortlist.ids) == groups[:, None]
+    shortlist = shortlist._replace(ids=xp.where(inside, -1, shortlist.ids))
+    lost = (gather(groups, found.partner) == groups) & (found.partner >= 0)
+    again = backend.verify(side.clusters, side.ids, side.clusters, shortlist, criterion, lost)
+    partner, cost = (
+        xp.where(lost, again.partner, found.partner),
+        xp.where(lost, again.cost, found.cost),
+    )
+    found = Found(partner, cost, shortlist)
+    ceiling = gather(backend.put_min(full(count, math.inf, cost), groups, cost), groups)
+    (rows,) = backend.select(still_open(found, ceiling))
+    if rows.shape[0] == 0:
+        return found
+    k = shortlist.ids.shape[1]
+    return put_found(
+        found, rows, search(part(side, rows), side, criterion, k, gather(ceiling, rows))
+    )

@@ -1,0 +1,181 @@
+"""``linkage`` and ``cut``."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust._algorithms.hierarchy import tree_of_distances, tree_of_rows
+from gpuclust._api import inputs
+from gpuclust._backends.devices import Home, placed
+from gpuclust._backends.memory import require
+from gpuclust._backends.transfer import to_host
+from gpuclust._model.dendrogram import cut_to, flat_labels, subtree_heights
+from gpuclust._model.linkages import Linkage, linkage_named
+from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._typing import Array, Device, HostArray
+
+
+def linkage(
+    y: Any,
+    method: str = "single",
+    metric: MetricLike = "euclidean",
+    optimal_ordering: bool = False,
+    *,
+    sample_weight: Any = None,
+    p: float = 2.0,
+    memory_budget: float | None = None,
+    device: Device = "auto",
+) -> Array:
+    """Cluster hierarchically, as :func:`scipy.cluster.hierarchy.linkage` does.
+
+    Parameters
+    ----------
+    y : array of shape (n, d), or (n (n - 1) / 2,)
+        Rows, or condensed distances.
+    method : str
+        ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid``, ``median``,
+        ``inter``, ``intra``, ``density`` or ``linear_sum``.
+    metric : str or callable
+        Any metric of SciPy's. Ignored for condensed distances.
+    optimal_ordering : bool
+        Reorder the tree so that successive leaves are close. SciPy does this, slowly.
+    sample_weight : array of shape (n,), optional
+        A whole weight gives the heights that repeating the row would.
+    p : float
+        The power of the Minkowski metric.
+    memory_budget : float, optional
+        The most bytes to spend on stored distances. The default is a share of what is free.
+    device : {"auto", "cpu", "cuda"}
+        Where to work.
+
+    Returns
+    -------
+    array of shape (n - 1, 4)
+        SciPy's linkage matrix, in the library of ``y`` and on its device.
+
+    Examples
+    --------
+    >>> linkage([[0.0], [1.0], [5.0]], "complete")
+    array([[0., 1., 1., 2.],
+           [2., 3., 5., 3.]])
+    """
+    how, budget, array = (
+        linkage_named(method),
+        inputs.as_budget(memory_budget),
+        inputs.as_array(y, "y"),
+    )
+    if array.ndim == 1:
+        placed(np.empty(0), device, 0)
+        distances = inputs.as_distances(array, "y")
+        tree = _from_condensed(distances, how, sample_weight, budget)
+    else:
+        measure = _metric_for(how, metric, p)
+        with inputs.working_rows(array, device, measure, name="y") as rows:
+            if rows.shape[0] < 2:
+                raise ValueError("y must have at least 2 rows.")
+            inputs.warn_if_distances(rows)
+            weight = inputs.weights_beside(
+                inputs.as_weights(sample_weight, rows.shape[0], how), rows
+            )
+            points = inputs.transformed(rows, measure.fitted(rows, weight), "y")
+            if optimal_ordering:
+                distances = _condensed(to_host(points), measure, budget)
+            tree = tree_of_rows(points, weight, how, measure, budget)
+    if optimal_ordering:
+        from scipy.cluster.hierarchy import optimal_leaf_ordering
+
+        tree = optimal_leaf_ordering(tree, distances)
+    return Home.of(y).receive(tree)
+
+
+def _metric_for(how: Linkage, metric: MetricLike, p: float) -> Metric:
+    measure = Metric.named(metric, p)
+    if measure.name == "precomputed":
+        raise ValueError("linkage takes distances in condensed form: see SciPy's squareform.")
+    if how.root and measure.name != "euclidean":
+        raise ValueError(
+            f"As in SciPy, the {how.name} linkage needs the Euclidean metric, not {metric!r}. "
+            "AgglomerativeClustering also takes cosine, correlation, seuclidean and mahalanobis."
+        )
+    how.check(measure)
+    return measure
+
+
+def _from_condensed(
+    distances: HostArray, how: Linkage, sample_weight: Any, budget: int | None
+) -> HostArray:
+    n = (1 + math.isqrt(1 + 8 * len(distances))) // 2
+    if n < 2 or n * (n - 1) != 2 * len(distances):
+        raise ValueError(
+            f"y is 1-D, so it is taken as condensed distances, but its length {len(distances)} is "
+            "not n(n - 1)/2 for any n from 2. For one column of values, use y.reshape(-1, 1)."
+        )
+    if how.name == "linear_sum":
+        raise ValueError("The linear_sum linkage needs rows: distances do not give their sums.")
+    weight = inputs.as_weights(sample_weight, n, how)
+    return tree_of_distances(distances, np.ones(n) if weight is None else weight, how, budget)
+
+
+def _condensed(points: HostArray, metric: Metric, budget: int | None) -> Any:
+    from scipy.spatial.distance import pdist
+
+    require(24 * len(points) ** 2, budget, f"The optimal ordering of {len(points):,} rows")
+    if not metric.is_searchable:
+        return pdist(points, metric.name)
+    if metric.is_squared:
+        return metric.report(pdist(points, "sqeuclidean"))
+    return pdist(points, "minkowski", p=metric.power)
+
+
+def cut(Z: Any, n_clusters: int | None = None, *, height: float | None = None) -> Array:
+    """Turn a linkage matrix into labels.
+
+    Parameters
+    ----------
+    Z : array of shape (n - 1, 4)
+        A linkage matrix, from :func:`linkage` or from SciPy.
+    n_clusters : int, optional
+        Undo the last merges until exactly this many clusters remain, whatever the ties.
+    height : float, optional
+        Or keep the subtrees that have no merge above this height, as SciPy's ``fcluster`` does.
+
+    Returns
+    -------
+    array of shape (n,)
+        Labels from 0, which is the cluster that formed last. Single rows come at the end.
+
+    Examples
+    --------
+    >>> cut(linkage([[0.0], [9.0], [1.0]]), 2)
+    array([0, 1, 0])
+    """
+    if (n_clusters is None) == (height is None):
+        raise ValueError("Give exactly one of n_clusters and height.")
+    tree = as_tree(Z)
+    if height is None:
+        labels = cut_tree(tree, n_clusters)
+    else:
+        labels = flat_labels(tree, subtree_heights(tree) <= inputs.real_number(height, "height"))
+    return Home.of(Z).receive(labels)
+
+
+def cut_tree(tree: HostArray, n_clusters: Any) -> HostArray:
+    """Return labels for a number of clusters that a user chose."""
+    k = inputs.cluster_count(n_clusters, len(tree) + 1)
+    inputs.warn_if_few_distinct(k, np.count_nonzero(subtree_heights(tree)) + 1)
+    return cut_to(tree, k)
+
+
+def as_tree(Z: Any) -> HostArray:
+    """Return a linkage matrix on the host, if it is one."""
+    tree: HostArray = inputs.as_float64(to_host(inputs.as_array(Z, "Z")))
+    if tree.ndim != 2 or tree.shape[1] != 4:
+        raise ValueError(f"A linkage matrix has shape (n - 1, 4), not {tree.shape}.")
+    children, made = tree[:, :2], len(tree) + 1 + np.arange(len(tree))[:, None]
+    valid = ((children >= 0) & (children < made) & (children == np.floor(children))).all()
+    if not valid or (np.bincount(children.astype(np.int64).ravel()) > 1).any():
+        raise ValueError("Z is not a linkage matrix: each row must join two clusters that exist.")
+    if np.isnan(tree[:, 2]).any():
+        raise ValueError("Z has a height that is NaN.")
+    return tree

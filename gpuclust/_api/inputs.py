@@ -1,0 +1,251 @@
+"""Turn what users pass into float64 arrays on the working device, or say what is wrong."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from gpuclust._backends.devices import adopted, moved_beside, on_device_of, placed
+from gpuclust._backends.memory import require
+from gpuclust._backends.transfer import to_host
+from gpuclust._model.arrays import namespace
+from gpuclust._model.linkages import Linkage
+from gpuclust._model.metrics import Metric, directions
+from gpuclust._typing import Array, Device, HostArray
+
+#: Inside this range, the fourth powers that the density criterion takes stay finite and normal.
+SMALLEST, LARGEST = 1e-60, 1e60
+MOST_ROWS = 2**31 - 1
+
+
+def as_array(values: Any, name: str = "X") -> Array:
+    """Return a real array, of any dtype, in a library that a backend serves."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse, and dense data is required. Use {name}.toarray().")
+    if array_api_compat.is_dask_array(values) or hasattr(values, "npartitions"):
+        raise TypeError(
+            f"{name} is a Dask collection, and this cannot be distributed. Birch, StreamingHAC, "
+            f"FINCH and nearest_neighbors can be. If the data fits in memory, pass {name}.compute()."
+        )
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    if isinstance(values, np.ndarray) or not array_api_compat.is_array_api_obj(values):
+        array = np.asarray(values)
+        if array.dtype.kind in "biuf":
+            return array
+        if array.dtype.kind in "OUS":
+            return array.astype(np.float64)
+        if array.dtype.kind != "c":
+            raise ValueError(f"{name} must hold numbers, not {array.dtype}.")
+    array = adopted(values)
+    if namespace(array).isdtype(array.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    return array
+
+
+def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
+    """Refuse anything but a table with some rows and columns."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each sample, but has shape {tuple(shape)}. Reshape "
+            "your data: reshape(-1, 1) makes one column, and reshape(1, -1) one row."
+        )
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {what}(s) (shape={tuple(shape)}) while a minimum of 1 is required."
+            )
+
+
+def as_float64(array: Array) -> Array:
+    """Return a C-ordered float64 array, which may be the caller's own and must not be changed."""
+    if isinstance(array, np.ndarray):
+        # Read-only arrays are another type to numba, and would compile every kernel again.
+        flags = array.flags
+        return np.array(
+            array, np.float64, order="C", copy=None if flags.writeable and flags.aligned else True
+        )
+    xp = namespace(array)
+    flat = xp.reshape(xp.astype(array, xp.float64, copy=False), (-1,))
+    return xp.reshape(flat, array.shape)
+
+
+def check_values(rows: Array, name: str = "X", first_row: int = 0, whole: bool = True) -> float:
+    """Refuse values that would spoil the arithmetic; return the largest magnitude.
+
+    Only a ``whole`` data set can be too small: a block of a stream may happen to be.
+    """
+    xp = namespace(rows)
+    largest = float(to_host(xp.maximum(xp.max(rows), -xp.min(rows))))
+    if not math.isfinite(largest):
+        row = first_row + _first(~xp.all(xp.isfinite(rows), axis=1))
+        raise ValueError(f"{name} contains NaN or infinity, first in row {row}.")
+    if largest > LARGEST or (whole and 0 < largest < SMALLEST):
+        raise ValueError(
+            f"The largest value in {name} is {largest:.3g}, outside the range {SMALLEST:g} to "
+            f"{LARGEST:g} in which distances are exact. Rescale the data."
+        )
+    return largest
+
+
+def _first(mask: Array) -> int:
+    return int(np.argmax(to_host(mask)))
+
+
+@contextmanager
+def working_rows(
+    X: Any,
+    device: Device,
+    metric: Metric | None = None,
+    against: int | None = None,
+    name: str = "X",
+) -> Iterator[Array]:
+    """Yield checked rows on the device that suits a search of them ``against`` so many others."""
+    array = as_array(X, name)
+    check_shape(array.shape, name)
+    n, d = array.shape
+    if n > MOST_ROWS:
+        raise ValueError(f"{name} has {n:,} rows, above the limit of {MOST_ROWS:,}.")
+    pairs = n * min(n if against is None else against, 20_000 if d <= 6 else math.inf)
+    on_host = metric is not None and not metric.is_searchable
+    array = placed(array, device, 0 if on_host else pairs * d)
+    with on_device_of(array):
+        copies = 4 if against is None else 1
+        require(8 * n * (copies * d + 16), None, f"Working on {n:,} rows of {d:,} columns", array)
+        rows = as_float64(array)
+        largest = check_values(rows, name, whole=against is None)
+        if metric is not None and metric.name == "minkowski" and largest > 0:
+            if abs(math.log10(2 * largest)) * metric.power > 280:
+                raise ValueError(
+                    f"Values up to {largest:.3g}, to the power p={metric.power:g}, leave the range "
+                    "of float64. Rescale the data, or lower p."
+                )
+        yield rows
+
+
+def transformed(rows: Array, metric: Metric, name: str = "X", unit: bool = True) -> Array:
+    """Return rows between which the search's distance is the metric's; see ``Metric.linear``."""
+    rows = metric.linear(rows)
+    if not metric.is_angular:
+        return rows
+    xp = namespace(rows)
+    empty = xp.all(rows == 0, axis=1)
+    if to_host(xp.any(empty)):
+        kind = "all zeros" if metric.name == "cosine" else "constant"
+        raise ValueError(
+            f"In {name}, row {_first(empty)} is {kind}, so it has no {metric.name} distance."
+        )
+    return directions(rows)[0] if unit else rows
+
+
+def as_weights(sample_weight: Any, n: int, method: Linkage | None = None) -> HostArray | None:
+    """Return a checked copy of the weights, on the host."""
+    if sample_weight is None:
+        return None
+    weight = np.array(to_host(as_array(sample_weight, "sample_weight")), np.float64)
+    if weight.ndim == 0:
+        weight = np.full(n, weight)
+    if weight.shape != (n,):
+        raise ValueError(f"sample_weight must have shape ({n},), not {weight.shape}.")
+    if (bad := ~((weight == 0) | ((weight >= 1e-30) & (weight <= 1e30)))).any():
+        row = _first(bad)
+        raise ValueError(
+            f"sample_weight must be 0, or from 1e-30 to 1e30, but is {weight[row]} in row {row}."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row: one weight must be non-zero.")
+    if method is not None and method.name == "density" and (bad := weight % 1 != 0).any():
+        row = _first(bad)
+        raise ValueError(
+            f"The density linkage counts rows, so weights must be whole: row {row} has {weight[row]}."
+        )
+    return weight
+
+
+def weights_beside(weight: HostArray | None, rows: Array) -> Array | None:
+    """Move weights, if there are any, to the rows' device."""
+    return None if weight is None else moved_beside(weight, rows)
+
+
+def as_distances(values: Any, name: str) -> HostArray:
+    """Return distances as float64 on the host, if none is NaN, infinite or negative."""
+    distances: HostArray = as_float64(to_host(as_array(values, name)))
+    if distances.size and not (distances.min() >= 0 and distances.max() <= LARGEST):
+        place = np.argwhere(~((distances >= 0) & (distances <= LARGEST)))[0]
+        raise ValueError(
+            f"Distances must be from 0 to {LARGEST:g}, with no NaN or infinity, but "
+            f"{name}{place.tolist()} is {distances[tuple(place)]}."
+        )
+    return distances
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    """Return an integer parameter, or refuse it."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real_number(value: Any, name: str, positive: bool = False) -> float:
+    """Return a parameter that is a number and not negative, or refuse it."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not float(value) >= 0
+        or (positive and value == 0)
+    ):
+        raise ValueError(
+            f"{name} must be a number {'above' if positive else 'of at least'} 0, not {value!r}."
+        )
+    return float(value)
+
+
+def one_of(value: Any, name: str, options: tuple[Any, ...]) -> Any:
+    """Return a parameter that is one of the options, or refuse it."""
+    if not any(
+        value is option or (isinstance(value, str) and value == option) for option in options
+    ):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def as_budget(memory_budget: Any) -> int | None:
+    """Return a memory budget in bytes."""
+    if memory_budget is None:
+        return None
+    return int(min(real_number(memory_budget, "memory_budget", positive=True), 2**62))
+
+
+def cluster_count(n_clusters: Any, n: int) -> int:
+    """Return a number of clusters that ``n`` rows can form."""
+    if whole_number(n_clusters, "n_clusters") > n:
+        raise ValueError(f"n_clusters={n_clusters} is more than the number of rows, n_samples={n}.")
+    return int(n_clusters)
+
+
+def warn_if_few_distinct(n_clusters: int, distinct: int) -> None:
+    """Warn when identical rows must land in different clusters."""
+    if n_clusters > distinct:
+        warnings.warn(
+            f"n_clusters={n_clusters} is more than the {distinct} distinct rows, so identical "
+            "rows are split between clusters.",
+            stacklevel=3,
+        )
+
+
+def warn_if_distances(rows: Array) -> None:
+    """Warn when rows look like a matrix of distances."""
+    xp, (n, d) = namespace(rows), rows.shape
+    if n == d > 2 and to_host(xp.all(xp.linalg.diagonal(rows) == 0) & xp.any(rows > 0)):
+        if to_host(xp.all(xp.abs(rows - rows.T) <= 1e-6 * rows)):
+            warnings.warn(
+                "X is square and symmetric with a zero diagonal, but is being clustered as rows. "
+                "If it holds distances, use AgglomerativeClustering(metric='precomputed'), or "
+                "give linkage the condensed form.",
+                stacklevel=3,
+            )

@@ -1,0 +1,74 @@
+"""``nearest_neighbors``."""
+
+from typing import Any
+
+from gpuclust._algorithms.nearest import nearest
+from gpuclust._api import inputs
+from gpuclust._backends.devices import Home, moved_beside
+from gpuclust._model.clusters import of_rows
+from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._typing import Array, Device
+
+
+def nearest_neighbors(
+    X: Any,
+    Y: Any = None,
+    *,
+    metric: MetricLike = "euclidean",
+    p: float = 2.0,
+    device: Device = "auto",
+) -> tuple[Array, Array]:
+    """Find each row's exact nearest neighbour. Ties go to the lower index.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+        The rows to find neighbours for.
+    Y : array of shape (m, d), optional
+        The rows to search. By default, the other rows of ``X``.
+    metric : str or callable
+        Any metric of SciPy's. Variances come from the rows that are searched.
+    p : float
+        The power of the Minkowski metric.
+    device : {"auto", "cpu", "cuda"}
+        Where to work.
+
+    Returns
+    -------
+    indices, distances : arrays of shape (n,)
+        In the library of ``X`` and on its device.
+
+    Examples
+    --------
+    >>> nearest_neighbors([[0.0], [1.0], [5.0]])
+    (array([1, 0, 1]), array([1., 1., 4.]))
+    """
+    measure, home = row_metric(metric, p, "nearest_neighbors"), Home.of(X)
+    if Y is None:
+        with inputs.working_rows(X, device, measure) as rows:
+            if rows.shape[0] < 2:
+                raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
+            found = nearest(of_rows(inputs.transformed(rows, measure.fitted(rows))), None, measure)
+            return home.receive(found[0]), home.receive(found[1])
+    others = inputs.as_array(Y, "Y")
+    inputs.check_shape(others.shape, "Y")
+    with inputs.working_rows(X, device, measure, others.shape[0]) as rows:
+        if rows.shape[1] != others.shape[1]:
+            raise ValueError(f"X has {rows.shape[1]} columns, but Y has {others.shape[1]}.")
+        others = inputs.as_float64(moved_beside(others, rows))
+        inputs.check_values(others, "Y")
+        measure = measure.fitted(others)
+        queries, points = (
+            inputs.transformed(rows, measure),
+            inputs.transformed(others, measure, "Y"),
+        )
+        found = nearest(of_rows(queries), of_rows(points), measure)
+        return home.receive(found[0]), home.receive(found[1])
+
+
+def row_metric(metric: MetricLike, p: float, user: str) -> Metric:
+    """Return the metric for something that needs the rows themselves."""
+    measure = Metric.named(metric, p)
+    if measure.name == "precomputed":
+        raise ValueError(f"{user} needs rows, so it cannot use the metric 'precomputed'.")
+    return measure

@@ -1,0 +1,143 @@
+"""Choose between the walk and the tiles, and share the tiles among threads."""
+
+import math
+
+import numpy as np
+
+from gpuclust._backends.contract import Found, Shortlist, Side, still_open
+from gpuclust._backends.cpu.exact import verify
+from gpuclust._backends.cpu.lanes import WIDE
+from gpuclust._backends.cpu.panels import UNIT, empty_panels, pack
+from gpuclust._backends.cpu.threads import each, in_ranges, thread_count
+from gpuclust._backends.cpu.tiles import BLOCK, Block, Lists, empty_block, survivors, sweep
+from gpuclust._backends.cpu.walk import walk
+from gpuclust._model.criteria import DISTANCE, Criterion
+from gpuclust._model.frame import frame_of
+from gpuclust._typing import HostArray
+
+_ALWAYS_WALK = 6  # columns
+_PROBES = 12
+# By the share of panels that a query's box test lets through:
+_WALK_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.85
+_MARGIN = 1 - 16 * UNIT  # for the float32 arithmetic of the criterion
+
+
+def scan(
+    queries: Side, targets: Side, criterion: Criterion, k: int, ceiling: HostArray | None
+) -> tuple[Found, HostArray | None]:
+    """Shortlist and verify. Also return which queries are still open, if any can be."""
+    q, m, d = len(queries.ids), len(targets.ids), targets.clusters.mean.shape[1]
+    if d > _ALWAYS_WALK and criterion.is_product and q > 8 and q * m * d > 2_000_000:
+        tiles = _Tiles(targets, criterion, max(k, 2))
+        share = tiles.probe(queries, ceiling) if q > 8 * _PROBES and m > 8 * WIDE else 1.0
+        if share >= _WALK_BELOW:
+            if queries is targets and share > _SYMMETRY_ABOVE:
+                shortlist = tiles.both_ways(ceiling)
+            else:
+                shortlist = tiles.one_way(queries, ceiling, prune=share < _DENSE_ABOVE)
+            found = verify(queries.clusters, queries.ids, targets.clusters, shortlist, criterion)
+            return found, still_open(found, ceiling)
+    return walk(queries, targets, criterion, k, ceiling), None
+
+
+class _Tiles:
+    """Targets rounded to float32, and the ways to sweep queries over them."""
+
+    def __init__(self, targets: Side, criterion: Criterion, k: int) -> None:
+        self.targets, self.cost, self.k = targets, criterion.cost, k
+        self.frame = frame_of(targets.clusters, targets.ids, self.cost)
+        scale, typical, _ = self.frame.factors
+        self.factor = scale * scale * typical
+        self.m, self.d = len(targets.ids), len(self.frame.centre)
+        self.panels = empty_panels(self.m, self.d)
+        self.count = len(self.panels.points)
+
+        def fill(start: int, stop: int) -> None:
+            rows = np.empty((WIDE, self.d), np.float32)
+            pack(targets, self.frame, self.cost, start, stop, self.panels, start // WIDE, rows)
+
+        in_ranges(fill, self.m, self.m * self.d, WIDE)
+
+    def probe(self, queries: Side, ceiling: HostArray | None) -> float:
+        """Return the share of panels that pruning would leave, from a few queries."""
+        rows = (2 * np.arange(_PROBES) + 1) * len(queries.ids) // (2 * _PROBES)
+        sample = Side(queries.clusters, queries.ids[rows], queries.groups[rows])
+        block, limits = empty_block(self.d), None if ceiling is None else ceiling[rows]
+        lists = self._lists(_PROBES, limits)
+        self._sweep(sample, block, 0, lists, (0, self.count), 0, prune=False)
+        return survivors(block, _PROBES, self.panels, lists) / (_PROBES * self.count)
+
+    def one_way(self, queries: Side, ceiling: HostArray | None, prune: bool) -> Shortlist:
+        """Sweep every query over every panel that it needs."""
+        q = len(queries.ids)
+        lists = self._lists(q, ceiling)
+
+        def task(start: int, stop: int) -> None:
+            block = empty_block(self.d)
+            for first in range(start, stop, BLOCK):
+                home = (first + min(first + BLOCK, q)) // 2 // WIDE
+                if queries is not self.targets:
+                    home = -1 if prune else first * self.count // q
+                self._sweep(queries, block, first, lists, (0, self.count), home, prune)
+
+        in_ranges(task, q, self._work(q * self.m), BLOCK)
+        return self._shortlist(lists)
+
+    def both_ways(self, ceiling: HostArray | None) -> Shortlist:
+        """Sweep the targets over themselves, using each tile for its rows and its columns.
+
+        The rows form bands. Bands meet as in a round-robin, so that the pairs in play at one
+        time share no list.
+        """
+        lists, work = self._lists(self.m, ceiling), self._work(self.m * self.m / 2)
+        bands = 2 * thread_count() * math.ceil(math.sqrt(work / 2e8) / thread_count())
+        edges = [BLOCK * (band * -(-self.m // BLOCK) // bands) for band in range(bands)] + [self.m]
+
+        def meet(pair: tuple[int, int]) -> None:
+            block, (ours, theirs) = empty_block(self.d), pair
+            for first in range(edges[ours], edges[ours + 1], BLOCK):
+                start, mirror_from = edges[theirs] // WIDE, 0
+                if ours == theirs:
+                    start, mirror_from = first // WIDE, (first + BLOCK) // WIDE
+                span = start, -(-edges[theirs + 1] // WIDE)
+                self._sweep(self.targets, block, first, lists, span, start, False, mirror_from)
+
+        each(meet, [(band, band) for band in range(bands)], work / bands)
+        last = bands - 1
+        for turn in range(last):
+            pairs = [((turn + i) % last, (turn - i) % last) for i in range(1, bands // 2)]
+            each(meet, [(turn, last), *pairs], work / bands)
+        return self._shortlist(lists)
+
+    def _work(self, pairs: float) -> float:
+        return pairs * (self.d + 16) / 100
+
+    def _sweep(
+        self,
+        queries: Side,
+        block: Block,
+        first: int,
+        lists: Lists,
+        span: tuple[int, int],
+        home: int,
+        prune: bool,
+        mirror_from: int = 2**62,
+    ) -> None:
+        stop = min(first + BLOCK, len(queries.ids))
+        pack(queries, self.frame, self.cost, first, stop, block.panels, 0, block.rows)
+        plain = self.cost == DISTANCE
+        sweep(
+            block, first, stop - first, self.panels, *span, home, mirror_from, prune, plain, lists
+        )
+
+    def _lists(self, q: int, ceiling: HostArray | None) -> Lists:
+        limit = np.full(-(-q // WIDE) * WIDE, -np.inf, np.float32)
+        with np.errstate(over="ignore"):
+            limit[:q] = np.inf if ceiling is None else ceiling * (self.factor / _MARGIN**2) + 1e-30
+        bounds = np.repeat(limit[:q, None], self.k, axis=1)
+        return Lists(np.full((q, self.k), -1, np.int32), bounds, limit)
+
+    def _shortlist(self, lists: Lists) -> Shortlist:
+        bounds = lists.bounds.astype(np.float64) * (_MARGIN / self.factor)
+        ids = np.append(self.targets.ids, -1)[lists.places]
+        return Shortlist(ids, bounds, bounds[:, -1].copy())

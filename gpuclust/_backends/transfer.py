@@ -1,0 +1,26 @@
+"""Every read of device memory goes through ``to_host``, so that tests can count the waits."""
+
+import numpy as np
+
+from gpuclust._model.arrays import device, namespace
+from gpuclust._model.clusters import Clusters
+from gpuclust._typing import Array, HostArray
+
+
+def to_host(array: Array) -> HostArray:
+    """Return an array as NumPy, waiting for its device."""
+    return np.asarray(array) if isinstance(array, np.ndarray | np.generic) else _download(array)
+
+
+def _download(array: Array) -> HostArray:
+    return np.array(np.from_dlpack(array, device="cpu"), order="C")
+
+
+def beside(array: HostArray, like: Array) -> Array:
+    """Return a host array in the library, and on the device, of another."""
+    return namespace(like).asarray(array, device=device(like))
+
+
+def clusters_to_host(clusters: Clusters) -> Clusters:
+    """Return clusters as NumPy arrays."""
+    return Clusters(*map(to_host, clusters))

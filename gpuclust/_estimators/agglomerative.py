@@ -1,0 +1,209 @@
+"""``AgglomerativeClustering``."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.spatial.distance import squareform
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, check_memory
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.connected import connected_tree
+from gpuclust._algorithms.hierarchy import scipy_distances, tree_of_distances, tree_of_rows
+from gpuclust._api import inputs
+from gpuclust._api.hierarchy import cut_tree
+from gpuclust._backends.devices import Home, device_name, placed
+from gpuclust._backends.transfer import to_host
+from gpuclust._estimators.base import Clusterer, FittedRows
+from gpuclust._model.dendrogram import flat_labels, subtree_heights
+from gpuclust._model.linkages import Linkage, linkage_named
+from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._typing import Array, Device, HostArray
+
+
+class AgglomerativeClustering(Clusterer):
+    """Exact agglomerative clustering, in place of scikit-learn's class of the same name.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        How many clusters to find. It must be None if ``distance_threshold`` is given.
+    metric : str or callable
+        Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances.
+    linkage : str
+        Any method of :func:`linkage`.
+    distance_threshold : float, optional
+        Clusters merge only below this height.
+    connectivity : array, sparse matrix or callable, optional
+        A graph over the rows, or a function from rows to one. Only its neighbours merge, until
+        none are left.
+    p : float
+        The power of the Minkowski metric.
+    memory_budget : float, optional
+        The most bytes to spend on stored distances. The default is a share of what is free.
+    memory : str or joblib.Memory, optional
+        A cache for the tree.
+    compute_full_tree, compute_distances
+        Accepted for scikit-learn's sake. The full tree and its distances are always computed.
+    verbose : bool
+        Show a progress bar.
+    device : {"auto", "cpu", "cuda"}
+        Where to work.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n,)
+        Numbered as by :func:`cut`.
+    n_clusters_, n_leaves_, n_connected_components_ : int
+    linkage_matrix_ : array of shape (n - 1, 4)
+        The whole tree, in SciPy's form.
+    children_, distances_ : arrays of shape (n - 1, 2) and (n - 1,)
+        The same tree, in scikit-learn's form.
+    device_ : str
+        Where the work was done.
+
+    Examples
+    --------
+    >>> model = AgglomerativeClustering(2).fit([[0.0], [1.0], [8.0], [10.0]])
+    >>> model.labels_, model.cut(3).labels_, model.predict([[7.0]])
+    (array([1, 1, 0, 0]), array([0, 0, 1, 2]), array([0]))
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: MetricLike = "euclidean",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        connectivity: Any = None,
+        p: float = 2.0,
+        memory_budget: float | None = None,
+        memory: Any = None,
+        compute_full_tree: bool | str = "auto",
+        compute_distances: bool = False,
+        verbose: bool = False,
+        device: Device = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.connectivity = connectivity
+        self.p = p
+        self.memory_budget = memory_budget
+        self.memory = memory
+        self.compute_full_tree = compute_full_tree
+        self.compute_distances = compute_distances
+        self.verbose = verbose
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Build the tree and cut it. A whole ``sample_weight`` acts as repeating the row."""
+        method, metric = linkage_named(self.linkage), Metric.named(self.metric, self.p)
+        method.check(metric)
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError(
+                "Exactly one of n_clusters and distance_threshold has to be set, and the other "
+                "needs to be None."
+            )
+        array = inputs.as_array(X)
+        inputs.check_shape(array.shape)
+        n = array.shape[0]
+        if self.distance_threshold is None:
+            inputs.cluster_count(self.n_clusters, n)
+        else:
+            inputs.real_number(self.distance_threshold, "distance_threshold")
+        weight = inputs.as_weights(sample_weight, n, method)
+        with progress.shown(self.verbose, f"{method.name} linkage", n - 1, "merges"):
+            if metric.name == "precomputed":
+                placed(np.empty(0), self.device, 0)
+                tree, parts = self._build(X, _condensed(array), weight, method, metric)
+                rows = np.empty((n, 0))
+            else:
+                with inputs.working_rows(array, self.device, metric) as rows:
+                    inputs.warn_if_distances(rows)
+                    metric = metric.fitted(rows, inputs.weights_beside(weight, rows))
+                    tree, parts = self._build(
+                        X, inputs.transformed(rows, metric), weight, method, metric
+                    )
+                    rows = metric.linear(rows)
+        self._check_columns(X, reset=True)
+        self._fitted = FittedRows.copied(rows, metric, X)
+        self.device_, self.n_leaves_, self.n_connected_components_ = device_name(rows), n, parts
+        self.linkage_matrix_ = self._fitted.home.receive(tree)
+        self.children_ = self._fitted.home.receive(tree[:, :2].astype(np.int64))
+        self.distances_ = self._fitted.home.receive(tree[:, 2].copy())
+        return self._label(tree)
+
+    def _build(
+        self, X: Any, data: Array, weight: HostArray | None, method: Linkage, metric: Metric
+    ) -> tuple[HostArray, int]:
+        """Return the tree over rows or condensed distances, and the graph's number of parts."""
+        budget, cached = inputs.as_budget(self.memory_budget), check_memory(self.memory).cache
+        if self.connectivity is None and data.ndim == 2:
+            return cached(tree_of_rows)(
+                data, inputs.weights_beside(weight, data), method, metric, budget
+            ), 1
+        n, data = np.shape(inputs.as_array(X))[0], to_host(data)
+        weight = np.ones(n) if weight is None else weight
+        if self.connectivity is None:
+            return cached(tree_of_distances)(data, weight, method, budget), 1
+        graph = coo_array(
+            self.connectivity(X) if callable(self.connectivity) else self.connectivity
+        )
+        if graph.shape != (n, n):
+            raise ValueError(f"connectivity must have shape ({n}, {n}), not {graph.shape}.")
+        if not weight.all():
+            raise ValueError("With connectivity, no sample_weight may be zero.")
+        if data.ndim == 2 and not metric.is_searchable:
+            data = scipy_distances(data, metric, budget)
+        result: tuple[HostArray, int] = cached(connected_tree)(
+            data, weight, graph, method, metric, budget
+        )
+        return result
+
+    def _label(self, tree: HostArray) -> Self:
+        if self.distance_threshold is None:
+            labels = cut_tree(tree, self.n_clusters)
+        else:
+            labels = flat_labels(tree, subtree_heights(tree) < self.distance_threshold)
+        self.labels_, self.n_clusters_ = self._fitted.home.receive(labels), int(labels.max()) + 1
+        return self
+
+    def cut(self, n_clusters: int) -> Self:
+        """Return a fitted copy with another number of clusters, from the same tree."""
+        twin = self._fitted_copy(n_clusters=n_clusters, distance_threshold=None)
+        return twin._label(inputs.as_float64(to_host(inputs.as_array(self.linkage_matrix_))))
+
+    def predict(self, X: Any) -> Array:
+        """Return the label of the nearest fitted row.
+
+        With ``metric="precomputed"``, ``X`` holds the distances to the fitted rows.
+        """
+        check_is_fitted(self)
+        if self._fitted.metric.name != "precomputed":
+            return self._fitted.labels_for(self, X, self.labels_)
+        self._check_home(X, self._fitted.home)
+        distances = inputs.as_distances(X, "X")
+        inputs.check_shape(distances.shape)
+        self._check_columns(X, reset=False)
+        return Home.of(X).receive(to_host(inputs.as_array(self.labels_))[distances.argmin(axis=1)])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+def _condensed(array: Array) -> Any:
+    square = inputs.as_distances(array, "X")
+    if square.shape[0] != square.shape[1]:
+        raise ValueError(f"Precomputed distances must be square, not of shape {square.shape}.")
+    tolerance = 1e-4 * square.max()
+    for top in range(0, len(square), 128):
+        band = slice(top, top + 128)
+        if np.abs(square[band, top:] - square[top:, band].T).max() > tolerance:
+            raise ValueError("Precomputed distances must be symmetric, and X is not.")
+    return squareform(square, checks=False)

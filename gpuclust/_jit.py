@@ -1,0 +1,51 @@
+"""The decorators that every compiled function in the package goes through."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it needs no reference counts. Counting is atomic, and
+# threads that share an array would queue for its counter.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that Python calls, and that releases the GIL."""
+    # numba keys its disk cache by name, and overlooks edits to callees in other files.
+    function.__qualname__ += "_" + _digest(function.__module__)
+    compile_with = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    compiled = compile_with(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No cache folder is writable: compile in each process.
+        return cast(Function, compile_with(function))
+    return cast(Function, compiled)
+
+
+def jitable(function: Function) -> Function:
+    """Let kernels call a function, which stays a plain function for everyone else."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@cache
+def _digest(module_name: str) -> str:
+    """Hash a module's source with that of every package module that it draws on."""
+    seen, pending = set(), [module_name]
+    while pending:
+        name = pending.pop()
+        if name.startswith("gpuclust.") and name not in seen:
+            seen.add(name)
+            for value in vars(sys.modules[name]).values():
+                if inspect.isfunction(value) or inspect.isclass(value):
+                    pending.append(value.__module__)
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(seen))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:10]

@@ -1,0 +1,1 @@
+"""The mathematics: cluster features, criteria, metrics and the dendrogram, each formula once."""

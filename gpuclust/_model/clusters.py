@@ -1,0 +1,94 @@
+"""Cluster features as flat arrays, and the one float64 arithmetic that decides everything."""
+
+import math
+from typing import NamedTuple
+
+from gpuclust._jit import jitable
+from gpuclust._model.arrays import arange, device, namespace
+from gpuclust._typing import Array, Operand
+
+
+class Clusters(NamedTuple):
+    """Float64 summaries of ``n`` clusters. A row is a cluster of weight 1 and no spread.
+
+    A centre is ``mean + residual``, where the residual is what rounding took from the mean. So
+    two centres far from the origin still differ by the right amount.
+    """
+
+    weight: Array  # (n,)
+    mean: Array  # (n, d)
+    residual: Array  # (n, d), or one row of zeros that stands for all
+    sse: Array  # (n,), the weighted sum of squared distances from the centre
+    rank: Array  # (n,) int64, the first row in each. Ties go to the lower rank, not place.
+
+
+def of_rows(rows: Array, weight: Array | None = None) -> Clusters:
+    """View rows as clusters, for reading only."""
+    xp, on = namespace(rows), device(rows)
+    n, d = rows.shape
+    if weight is None:
+        weight = xp.ones(n, dtype=xp.float64, device=on)
+    residual = xp.zeros((1, d), dtype=xp.float64, device=on)
+    return Clusters(weight, rows, residual, xp.zeros_like(weight), arange(n, rows))
+
+
+def subset(clusters: Clusters, ids: Array) -> Clusters:
+    """Copy some clusters into arrays of their own, which merges may overwrite."""
+    xp = namespace(ids)
+    mean = xp.take(clusters.mean, ids, axis=0)
+    if clusters.residual.shape[0] == 1 and clusters.mean.shape[0] > 1:
+        residual = xp.zeros(mean.shape, dtype=xp.float64, device=device(mean))
+    else:
+        residual = xp.take(clusters.residual, ids, axis=0)
+    weight, sse, rank = (
+        xp.take(part, ids) for part in (clusters.weight, clusters.sse, clusters.rank)
+    )
+    return Clusters(weight, mean, residual, sse, rank)
+
+
+def concatenate(a: Clusters, b: Clusters) -> Clusters:
+    """Return the clusters of ``a`` followed by those of ``b``."""
+    xp = namespace(a.mean)
+    a, b = (c._replace(residual=xp.broadcast_to(c.residual, c.mean.shape)) for c in (a, b))
+    return Clusters(*(xp.concat(pair) for pair in zip(a, b, strict=True)))
+
+
+@jitable
+def difference(
+    mean_a: Operand, residual_a: Operand, mean_b: Operand, residual_b: Operand
+) -> Operand:
+    """Return centre b less centre a."""
+    return (mean_b - mean_a) + (residual_b - residual_a)
+
+
+@jitable
+def moved(mean: Operand, residual: Operand, step: Operand) -> tuple[Operand, Operand]:
+    """Return the mean and residual of a centre after it moves by ``step``."""
+    shift = step + residual
+    result = mean + shift
+    return result, shift - (result - mean)
+
+
+def halving_sum(values: Array) -> Array:
+    """Sum the last axis in the order that every backend uses.
+
+    Pad with zeros to a power of two, then add the upper half to the lower until one is left.
+    """
+    xp = namespace(values)
+    while (width := values.shape[-1]) > 1:
+        half = 1 << ((width - 1).bit_length() - 1)
+        folded = values[..., : width - half] + values[..., half:]
+        if 2 * half > width:
+            folded = xp.concat([folded, values[..., width - half : half]], axis=-1)
+        values = folded
+    return values[..., 0]
+
+
+def power_sum(differences: Array, power: float) -> Array:
+    """Return ``d2`` along the last axis: see ``Criterion.power``."""
+    xp = namespace(differences)
+    if power == 2:
+        return halving_sum(differences * differences)
+    if math.isinf(power):
+        return xp.max(xp.abs(differences), axis=-1)
+    return halving_sum(xp.abs(differences) if power == 1 else xp.abs(differences) ** power)

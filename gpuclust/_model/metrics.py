@@ -1,0 +1,158 @@
+"""Metrics, as a transform of the rows in front of one search."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuclust._model.arrays import namespace
+from gpuclust._model.clusters import halving_sum
+from gpuclust._typing import Array, HostArray
+
+MetricLike: TypeAlias = str | Callable[..., float]
+
+_POWERS = {"cityblock": 1.0, "chebyshev": math.inf}
+#: Metrics that are the Euclidean distance, or its square, between transformed rows.
+EUCLIDEAN = ("euclidean", "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "cityblock",
+    "manhattan": "cityblock",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
+_MINKOWSKI = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
+_FROM_SCIPY = (
+    *("braycurtis", "canberra", "dice", "hamming", "jaccard", "jensenshannon"),
+    *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric, with what it has learnt from the rows."""
+
+    name: MetricLike
+    power: float = 2.0
+    origin: Array | None = None  # (d,)
+    whitener: Array | None = None  # (d,) factors, or a (d, d) matrix
+
+    @classmethod
+    def named(cls, name: Any, p: float = 2.0) -> "Metric":
+        """Return the metric for a name, an alias or a function; ``p`` is Minkowski's."""
+        if callable(name):
+            return cls(name)
+        key = _ALIASES.get(str(name).lower(), str(name).lower())
+        if key == "minkowski":
+            if not p > 0:
+                raise ValueError(f"The Minkowski metric needs p above 0, not {p!r}.")
+            if p not in _MINKOWSKI:
+                return cls(key, float(p))
+            key = _MINKOWSKI[p]
+        known = (*EUCLIDEAN, *_POWERS, "minkowski", *_FROM_SCIPY, "precomputed")
+        if key not in known:
+            raise ValueError(
+                f"Unknown metric {name!r}. Use a function or one of {', '.join(known)}."
+            )
+        return cls(key, _POWERS.get(key, 2.0))
+
+    @property
+    def is_searchable(self) -> bool:
+        """Whether the shared search computes it; SciPy computes the others, on the host."""
+        return not callable(self.name) and self.name not in (*_FROM_SCIPY, "precomputed")
+
+    @property
+    def is_angular(self) -> bool:
+        """Whether only the direction of a transformed row counts."""
+        return self.name in ("cosine", "correlation")
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether it is a multiple of the squared Euclidean distance."""
+        return self.is_angular or self.name == "sqeuclidean"
+
+    def fitted(self, rows: Array, weight: Array | None = None) -> "Metric":
+        """Fix the variances, or the covariance, from rows that weights may repeat."""
+        if self.name not in ("seuclidean", "mahalanobis"):
+            return self
+        xp = namespace(rows)
+        weight = xp.ones_like(rows[:, 0]) if weight is None else weight
+        total, origin = halving_sum(weight), xp.asarray(rows[0, :], copy=True)
+        centred = (rows - origin).T
+        centred = centred - (halving_sum(centred * weight) / total)[:, None]
+        freedom = xp.where(total > 1, total - 1, total)
+        spread = xp.sqrt(halving_sum(centred * centred * weight) / freedom)
+        # A constant column adds nothing to any distance between these rows.
+        factors = xp.where(spread > 0, 1 / xp.where(spread > 0, spread, 1.0), 0.0)
+        if self.name == "seuclidean":
+            return replace(self, origin=origin, whitener=factors)
+        centred = centred * factors[:, None]
+        values, vectors = xp.linalg.eigh((centred * weight) @ centred.T / freedom)
+        if not bool(xp.min(values) > 1e-13 * xp.max(values)):
+            raise ValueError(
+                "The Mahalanobis metric needs a covariance that can be inverted: more rows than "
+                "columns, and no column that is constant or a combination of others."
+            )
+        return replace(self, origin=origin, whitener=factors[:, None] * vectors / xp.sqrt(values))
+
+    def moved(self, move: Callable[[Array], Array]) -> "Metric":
+        """Return the metric with what it has learnt moved to another device."""
+        if self.whitener is None:
+            return self
+        return replace(self, origin=move(self.origin), whitener=move(self.whitener))
+
+    def linear(self, rows: Array) -> Array:
+        """Apply the part of the transform that commutes with taking means."""
+        if self.name == "correlation":
+            rows = rows - rows[:, :1]
+            return rows - (halving_sum(rows) / rows.shape[1])[:, None]
+        if self.whitener is None:
+            return rows
+        rows = rows - self.origin
+        return rows * self.whitener if self.whitener.ndim == 1 else rows @ self.whitener
+
+    @property
+    def degree(self) -> float:
+        """The distance is ``factor * d2 ** (1 / degree)``."""
+        return 1.0 if self.is_squared or math.isinf(self.power) else self.power
+
+    @property
+    def factor(self) -> float:
+        """See ``degree``."""
+        return 0.5 if self.is_angular else 1.0
+
+    def report(self, d2: Array) -> Array:
+        """Turn the search's ``d2`` into this metric's distance."""
+        return rooted(d2, self.degree) * self.factor
+
+    def between(self, x: HostArray, y: HostArray) -> HostArray:
+        """Return SciPy's matrix of distances."""
+        from scipy.spatial.distance import cdist
+
+        return self.checked(cdist(x, y, self.name))
+
+    def checked(self, distances: HostArray) -> HostArray:
+        """Return distances from SciPy, if they are all finite."""
+        if not np.isfinite(distances).all():
+            raise ValueError(f"The metric {self.name!r} is NaN or infinite for some pair of rows.")
+        return distances
+
+
+def rooted(d2: Array, degree: float) -> Array:
+    """Return the ``degree``-th root."""
+    if degree == 2:
+        return namespace(d2).sqrt(d2)
+    return d2 if degree == 1 else d2 ** (1 / degree)
+
+
+def directions(rows: Array) -> tuple[Array, Array]:
+    """Return unit rows and their lengths. A row of zeros stays as it is."""
+    xp = namespace(rows)
+    # Dividing by the largest value first gives multiples of one row the very same direction.
+    largest = xp.maximum(xp.max(rows, axis=1), -xp.min(rows, axis=1))
+    rows = rows / xp.where(largest > 0, largest, 1.0)[:, None]
+    length = xp.sqrt(halving_sum(rows * rows))
+    rows /= xp.where(length > 0, length, 1.0)[:, None]
+    return rows, largest * length

@@ -1,0 +1,88 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+from gpuclust import _backends
+from gpuclust._algorithms import rounds
+from gpuclust._algorithms.greedy import features, members
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],  # Examples are a seed and a size, so shrinking tells little.
+    max_examples=int(os.environ.get("GPUCLUST_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def converter(library):
+    """Return a function from NumPy to a library. It shares no memory with its argument."""
+    if library == "numpy":
+        return lambda values: read_only(np.array(values))
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        return lambda values: torch.asarray(np.array(values))
+    if library == "cupy":
+        from gpuclust._backends.devices import cuda_problem
+
+        if cuda_problem():
+            pytest.skip(cuda_problem())
+        return pytest.importorskip("cupy").asarray
+    strict = pytest.importorskip("array_api_strict")
+    return lambda values: strict.asarray(np.array(values), device=strict.Device("device1"))
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.fixture(params=["numpy", "strict", "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
+def asarray(request):
+    """Run a test on each array library."""
+    return converter(request.param)
+
+
+@pytest.fixture
+def strict():
+    return converter("strict")
+
+
+@pytest.fixture
+def large_routes(monkeypatch):
+    """Send small inputs down the routes that large ones take, in many blocks."""
+    monkeypatch.setattr(rounds, "FEW", 4)
+    monkeypatch.setattr(features, "_SMALL", 0)
+    monkeypatch.setattr(members, "_SMALL", 0)
+    monkeypatch.setattr(_backends, "HOST_BLOCK", 1 << 14)
+
+
+@pytest.fixture(params=["small", "large"])
+def any_route(request):
+    if request.param == "large":
+        request.getfixturevalue("large_routes")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "GPUCLUST_DATA" not in os.environ:
+        pytest.skip("GPUCLUST_DATA is not set")
+    return Path(os.environ["GPUCLUST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def dataset(shared):
+    def load(name):
+        with np.load(shared / "data" / f"{name}.npz") as stored:
+            X, y = stored["X"].astype(float), stored["y"]
+        return np.where(np.isnan(X), np.nanmedian(X, axis=0), X) if np.isnan(X).any() else X, y
+
+    return load
