@@ -3,24 +3,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 from gpuclust import _backends
 from gpuclust._algorithms import rounds
 from gpuclust._algorithms.greedy import features, members
+from gpuclust._backends.devices import cuda_problem
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],  # Examples are a seed and a size, so shrinking tells little.
-    max_examples=int(os.environ.get("GPUCLUST_EXAMPLES", 40)),
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+if cuda_problem():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def converter(library):
@@ -31,8 +23,6 @@ def converter(library):
         torch = pytest.importorskip("torch")
         return lambda values: torch.asarray(np.array(values))
     if library == "cupy":
-        from gpuclust._backends.devices import cuda_problem
-
         if cuda_problem():
             pytest.skip(cuda_problem())
         return pytest.importorskip("cupy").asarray

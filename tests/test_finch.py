@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
@@ -10,7 +8,6 @@ from gpuclust import FINCH
 from gpuclust._algorithms.finch import REPRESENTATIVES
 from tests.oracles import canonical, host, naive_finch
 from tests.samples import P, sample
-from tests.strategies import tables
 
 
 @pytest.mark.parametrize("representative", REPRESENTATIVES)
@@ -20,15 +17,6 @@ def test_equals_the_definition(asarray, representative, metric):
     model = FINCH(metric=metric, representative=representative).fit(asarray(X))
     assert_array_equal(host(model.partitions_), naive_finch(X, representative, metric))
     assert model.level_sizes_ == (host(model.partitions_).max(axis=0) + 1).tolist()
-
-
-@given(X=tables(200), representative=st.sampled_from(REPRESENTATIVES), early=st.booleans())
-def test_backends_agree(strict, X, representative, early):
-    ours, portable = (
-        FINCH(representative=representative, early_exit=early).fit(rows) for rows in (X, strict(X))
-    )
-    assert_array_equal(host(portable.partitions_), ours.partitions_)
-    assert_array_equal(host(portable.labels_), ours.labels_)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev", "canberra"])

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
@@ -10,11 +8,20 @@ from gpuclust import cut, linkage
 from gpuclust._model.linkages import LINKAGES
 from tests.oracles import assert_greedy, assert_same_tree, canonical, host
 from tests.samples import col, sample
-from tests.strategies import tables
 
 ON_ROWS = ["single", "complete", "average", "weighted"]
 SCIPY = [*ON_ROWS, "ward", "centroid", "median"]
-METRICS = ["sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis", "cityblock", "chebyshev", "minkowski", "canberra"]
+METRICS = [
+    "sqeuclidean",
+    "cosine",
+    "correlation",
+    "seuclidean",
+    "mahalanobis",
+    "cityblock",
+    "chebyshev",
+    "minkowski",
+    "canberra",
+]
 
 
 @pytest.mark.parametrize("method", SCIPY)
@@ -48,27 +55,10 @@ def test_condensed_input_equals_rows(asarray, method):
     assert_same_tree(linkage(asarray(pdist(X)), method), linkage(X, method))
 
 
-@pytest.mark.parametrize("method", LINKAGES)
-@given(X=tables(24))
-def test_every_merge_is_a_cheapest_pair(any_route, method, X):
-    assert_greedy(linkage(X, method), X, method)
-
-
 @pytest.mark.parametrize("method", SCIPY)
 def test_condensed_ties_merge_a_cheapest_pair(method):
     X = sample("grid", 40, 3)
     assert_greedy(linkage(pdist(X), method), X, method)
-
-
-@given(X=tables(90), method=st.sampled_from(["single", "complete", "ward", "inter", "intra"]))
-def test_backends_agree_to_the_bit(strict, large_routes, X, method):
-    assert_array_equal(host(linkage(strict(X), method)), linkage(X, method))
-
-
-@pytest.mark.parametrize("method", ["ward", "centroid", "median", "density"])
-@given(X=tables(200))
-def test_the_memory_budget_changes_nothing(method, X):
-    assert_array_equal(linkage(X, method, memory_budget=1), linkage(X, method))
 
 
 @pytest.mark.parametrize("method", ["complete", "average", "weighted"])

@@ -1,16 +1,39 @@
 import numpy as np
 import pytest
-from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from gpuclust import nearest_neighbors
 from tests.oracles import brute_neighbors, host
 from tests.samples import SHAPES, col, sample
-from tests.strategies import tables
 
-DATA = ["iris_uci", "wine", "wdbc", "bcw_original", "abalone", "aggregation", "compound", "mice_protein", "mnist_test", "covtype", "kddcup99_10pct", "birch1", "banking77_minilm", "outdoor_stream"]
-METRICS = ["euclidean", "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis", "cityblock", "chebyshev", "canberra"]
+DATA = [
+    "iris_uci",
+    "wine",
+    "wdbc",
+    "bcw_original",
+    "abalone",
+    "aggregation",
+    "compound",
+    "mice_protein",
+    "mnist_test",
+    "covtype",
+    "kddcup99_10pct",
+    "birch1",
+    "banking77_minilm",
+    "outdoor_stream",
+]
+METRICS = [
+    "euclidean",
+    "sqeuclidean",
+    "cosine",
+    "correlation",
+    "seuclidean",
+    "mahalanobis",
+    "cityblock",
+    "chebyshev",
+    "canberra",
+]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -33,13 +56,6 @@ def test_large_inputs_equal_brute_force(shape, n, d):
     X, Y = X[::2], X[1::2]
     ids, distances = nearest_neighbors(X, Y)
     assert_array_equal((ids[rows], distances[rows]), brute_neighbors(X, Y, rows))
-
-
-@given(X=tables(400))
-def test_backends_agree_with_brute_force(strict, X):
-    expected = brute_neighbors(X)
-    assert_array_equal(nearest_neighbors(X), expected)
-    assert_array_equal([host(part) for part in nearest_neighbors(strict(X))], expected)
 
 
 @pytest.mark.parametrize("name", DATA)

@@ -103,7 +103,7 @@ def merge_clusters(
     else:
         criterion = method.criterion._replace(power=metric.power)
         points, weight = gather(clusters.mean, ids), gather(clusters.weight, ids)
-        route = merge_rows if isinstance(points, np.ndarray) else merge_on_device
+        route = merge_rows if backend_of(points).ON_HOST else merge_on_device
         merges = route(points, weight, criterion, metric.degree, budget).renamed(to_host(ids))
         merges = method._replace(factor=metric.factor).finished(merges, n)
     return chained([*copies, merges])

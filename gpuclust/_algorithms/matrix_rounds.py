@@ -120,7 +120,7 @@ def _strips(
             strip = _reduced(strip.T, label, starts[:-1], largest, criterion).T
         first, last = np.searchsorted(edges, [rows.start, rows.stop - 1], side="right") - 1
         if m < n:
-            heads = xp.clip(starts[int(first) : int(last) + 1] - rows.start, 0, None)
+            heads = xp.maximum(starts[int(first) : int(last) + 1] - rows.start, 0)
             strip = _reduced(strip, label[rows], heads, largest, criterion)
         if carried is not None:
             strip = xp.concat([_combined(carried, strip[:1, :], criterion), strip[1:, :]])

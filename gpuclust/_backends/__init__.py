@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from types import ModuleType
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
+from gpuclust._backends.memory import free_bytes
 from gpuclust._typing import Array
 
 #: Float64 values in one temporary on the host.
 HOST_BLOCK = 1 << 20
+_TEMPORARIES = 32  # that must fit at once
 
 
 def backend_of(array: Array) -> ModuleType:
@@ -17,6 +20,10 @@ def backend_of(array: Array) -> ModuleType:
         from gpuclust._backends import cpu
 
         return cpu
+    if is_cupy_array(array):
+        from gpuclust._backends.guard import backend_for_gpu
+
+        return backend_for_gpu(array.device.id)
     from gpuclust._backends import portable
 
     return portable
@@ -24,10 +31,13 @@ def backend_of(array: Array) -> ModuleType:
 
 def block_size(like: Array) -> int:
     """Return how many float64 values a temporary beside an array may hold."""
-    return HOST_BLOCK
+    if not is_cupy_array(like):
+        return HOST_BLOCK
+    return max(HOST_BLOCK, min(free_bytes(like) // _TEMPORARIES // 8, 1 << 27))
 
 
 def spans(n: int, each: int, like: Array) -> Iterator[slice]:
     """Cut ``n`` items of ``each`` values into slices that fit a block. There is at least one."""
-    step = max(1, block_size(like) // max(each, 1))
+    size = HOST_BLOCK if n * each <= HOST_BLOCK else block_size(like)
+    step = max(1, size // max(each, 1))
     return (slice(start, min(start + step, n)) for start in range(0, max(n, 1), step))

@@ -3,7 +3,6 @@
 import contextlib
 from pathlib import Path
 
-import psutil
 from array_api_compat import is_cupy_array
 
 from gpuclust._typing import Array
@@ -18,6 +17,8 @@ def free_bytes(like: Array = None) -> int:
         import cupy
 
         return int(like.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+    import psutil
+
     limits, process = [psutil.virtual_memory().available], psutil.Process()
     if psutil.LINUX:
         usage, cap = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)[0]

@@ -1,6 +1,7 @@
 """Every read of device memory goes through ``to_host``, so that tests can count the waits."""
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
 from gpuclust._model.arrays import device, namespace
 from gpuclust._model.clusters import Clusters
@@ -13,6 +14,8 @@ def to_host(array: Array) -> HostArray:
 
 
 def _download(array: Array) -> HostArray:
+    if is_cupy_array(array):
+        return np.asarray(array.get())
     return np.array(np.from_dlpack(array, device="cpu"), order="C")
 
 

@@ -1,4 +1,7 @@
-"""An array's namespace and device."""
+"""An array's namespace and device, and short names for what array code does most.
+
+Array code here avoids ``clip`` and boolean indexing, which on CuPy wait for the device.
+"""
 
 from typing import Any
 

@@ -27,7 +27,7 @@ def frame_of(clusters: Clusters, ids: Array, cost: int) -> Frame:
     centre = xp.sort(points, axis=0)[_SAMPLE // 2, :]
     sizes = xp.sort(xp.max(xp.abs(points - centre), axis=1))
     size = xp.where(sizes[_SAMPLE // 2] > 0, sizes[_SAMPLE // 2], sizes[-1])
-    scale = 2.0 ** -xp.round(xp.log2(xp.clip(xp.where(size > 0, size, size + 1), 1e-100, None)))
+    scale = 2.0 ** -xp.round(xp.log2(xp.maximum(xp.where(size > 0, size, size + 1), 1e-100)))
     ease = terms(cost, gather(clusters.weight, sample), gather(clusters.sse, sample))[1]
-    residual = xp.clip(xp.abs(centre) * (scale * 2.0**-50), None, 1e100)
+    residual = xp.minimum(xp.abs(centre) * (scale * 2.0**-50), 1e100)
     return Frame(centre, xp.stack([scale, 2 * xp.sort(ease)[_SAMPLE // 2], xp.sum(residual**2)]))

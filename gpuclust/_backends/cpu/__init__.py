@@ -9,6 +9,7 @@ from gpuclust._backends.cpu.scan import scan
 from gpuclust._backends.cpu.walk import walk as rescan
 from gpuclust._typing import HostArray
 
+ON_HOST = True
 __all__ = [
     "first_copies",
     "grouped",

@@ -8,6 +8,8 @@ from gpuclust._backends.portable.exact import distances, merge, verify
 from gpuclust._backends.portable.scan import rescan, scan, spatial_order
 from gpuclust._backends.portable.sorting import first_copies, grouped, put, put_min, select
 
+#: Whether the compiled host loops can read this backend's arrays where they lie.
+ON_HOST = False
 __all__ = [
     "distances",
     "first_copies",

@@ -50,7 +50,7 @@ def verify(
     parts = []
     for rows in spans(q, k * a.mean.shape[1], queries):
         ids = shortlist.ids[rows, :]
-        costs = exact_costs(a, queries[rows][:, None], b, xp.clip(ids, 0, None), criterion)
+        costs = exact_costs(a, queries[rows][:, None], b, xp.maximum(ids, 0), criterion)
         parts.append(cheapest(ids, costs, b.rank))
     partner, cost = (xp.concat(part) for part in zip(*parts, strict=True))
     return Found(partner, cost, shortlist)

@@ -36,7 +36,7 @@ def scan(
     d = b.mean.shape[1]
     centre, factors = frame_of(b, targets.ids, criterion.cost)
     # Residuals move points by r in all, and (s - r)^2 >= (1 - t) s^2 - r^2 / t for any t.
-    t = xp.clip(xp.sqrt(factors[2]), 2.0**-50, 0.25)
+    t = xp.minimum(xp.sqrt(factors[2]) + 2.0**-50, 0.25)
     fixed, shrink = factors[2] / factors[0] ** 2 / t, 1 - (d + 32) * 2.0**-52 - 2 * t
 
     def rounded(side: Side, rows: slice) -> tuple[Array, Array, Array, Array]:
@@ -49,7 +49,7 @@ def scan(
     def bounds(rows: slice, columns: slice) -> Array:
         x, x_norms, x_weight, x_sse = rounded(queries, rows)
         y, y_norms, y_weight, y_sse = rounded(targets, columns)
-        d2 = xp.clip((-2 * x) @ y.T + x_norms[:, None] + y_norms, 0.0, None)
+        d2 = xp.maximum((-2 * x) @ y.T + x_norms[:, None] + y_norms, 0.0)
         return merge_cost(criterion.cost, d2, x_weight[:, None], x_sse[:, None], y_weight, y_sse)
 
     shortlist, _, _ = _reduce(queries, targets, bounds, k, 1, d)

@@ -22,7 +22,7 @@ def put(target: Array, ids: Array, values: Array) -> Array:
     xp = namespace(target)
     order, places = xp.argsort(ids, stable=True), arange(target.shape[0], ids)
     source = gather(
-        order, xp.clip(xp.searchsorted(gather(ids, order), places), 0, ids.shape[0] - 1)
+        order, xp.minimum(xp.searchsorted(gather(ids, order), places), ids.shape[0] - 1)
     )
     hit = xp.reshape(gather(ids, source) == places, (-1,) + (1,) * (target.ndim - 1))
     return xp.where(hit, gather(values, source), target)
