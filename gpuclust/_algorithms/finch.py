@@ -45,7 +45,8 @@ def levels_of(
     xp, n = namespace(rows), rows.shape[0]
     clusters = centres = of_rows(rows)
     points = originals = as_points(clusters, metric)
-    labels, levels, longest = arange(n, rows), [], None
+    labels, longest = arange(n, rows), None
+    levels: list[Level] = []
     while (count := clusters.mean.shape[0]) > 1:
         link = nearest(points, None, metric)[0] if levels or first is None else first
         if early_exit and levels:

@@ -13,7 +13,7 @@ _DOUBLINGS = 5  # enough for the paths in all but chain-like data
 
 
 def components(link: Array) -> Array:
-    """Return the lowest node connected to each, in a graph where node ``i`` links to ``link[i]``."""
+    """Return the lowest node connected to each, where node ``i`` links to ``link[i]``."""
     xp, n = namespace(link), link.shape[0]
     nodes = arange(n, link)
     # Pointer jumping. Exact first neighbours form only cycles of two, which are broken at once.

@@ -41,7 +41,7 @@ def merge_in_rounds(
     k, pace = (2, Pace(64)) if d <= 6 else (8, Pace(4096))
     live = arranged(clusters, ids)
     clusters, rank = live.clusters, live.clusters.rank
-    ids, found, ordered = live.ids, search(live, live, criterion, k), n
+    ids, found = live.ids, search(live, live, criterion, k)
     by_id, log = full(n + 1, -1, ids), []  # The last entry answers for id -1.
     while True:
         partner, cost, shortlist = found
@@ -71,11 +71,5 @@ def merge_in_rounds(
         if not pace.keeps_up(pairs.shape[0], left.shape[0]):
             merges = Merges(*(to_host(xp.concat(part)) for part in zip(*log, strict=True)))
             return merges, subset(clusters, gather(remaining, xp.argsort(gather(rank, remaining))))
-        if 2 * left.shape[0] < ordered:
-            by_id = backend.put(by_id, remaining, left)
-            remaining, ordered = index(clusters, remaining).ids, left.shape[0]
-            left = gather(by_id, remaining)
-        fresh = search(
-            Side(clusters, queries, queries), Side(clusters, remaining, remaining), criterion, k
-        )
+        fresh = search(Side(clusters, queries, queries), index(clusters, remaining), criterion, k)
         ids, found = remaining, take_found(put_found(found, asking, fresh), left)

@@ -49,7 +49,7 @@ def spanning_tree(
         labels, leaders = numbered(components(link))
         if (count := leaders.shape[0]) == 1:
             edges, costs = (to_host(xp.concat(column)) for column in zip(*log, strict=True))
-            return by_cost(Merges(*divmod(edges, n), costs), edges)
+            return by_cost(Merges(edges // n, edges % n, costs), edges)
         side = side._replace(groups=gather(labels, side.groups))
         found = _reach_out(side, found, count, criterion)
 

@@ -176,5 +176,5 @@ def merge_costs(a: Any, b: Any = None, *, linkage: str = "ward") -> Array:
         require(16 * len(ours) * len(theirs), None, "This matrix of costs", like)
         for side in (ours, theirs):
             inputs.as_weights(side.count, len(side), method)
-        sides = (centres_for(_beside(side._exact, like), method) for side in (ours, theirs))
-        return Home.of(ours.mean).receive(cost_matrix(*sides, method.criterion))
+        left, right = (centres_for(_beside(side._exact, like), method) for side in (ours, theirs))
+        return Home.of(ours.mean).receive(cost_matrix(left, right, method.criterion))

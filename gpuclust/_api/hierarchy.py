@@ -163,7 +163,7 @@ def cut(Z: Any, n_clusters: int | None = None, *, height: float | None = None) -
 def cut_tree(tree: HostArray, n_clusters: Any) -> HostArray:
     """Return labels for a number of clusters that a user chose."""
     k = inputs.cluster_count(n_clusters, len(tree) + 1)
-    inputs.warn_if_few_distinct(k, np.count_nonzero(subtree_heights(tree)) + 1)
+    inputs.warn_if_few_distinct(k, int(np.count_nonzero(subtree_heights(tree))) + 1)
     return cut_to(tree, k)
 
 

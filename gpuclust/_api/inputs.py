@@ -30,10 +30,10 @@ def as_array(values: Any, name: str = "X") -> Array:
     if array_api_compat.is_dask_array(values) or hasattr(values, "npartitions"):
         raise TypeError(
             f"{name} is a Dask collection, and this cannot be distributed. Birch, StreamingHAC, "
-            f"FINCH and nearest_neighbors can be. If the data fits in memory, pass {name}.compute()."
+            f"FINCH and nearest_neighbors can be. If it fits in memory, pass {name}.compute()."
         )
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     if isinstance(values, np.ndarray) or not array_api_compat.is_array_api_obj(values):
         array = np.asarray(values)
         if array.dtype.kind in "biuf":
@@ -52,8 +52,8 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
     """Refuse anything but a table with some rows and columns."""
     if len(shape) != 2:
         raise ValueError(
-            f"{name} must be 2-D, with a row for each sample, but has shape {tuple(shape)}. Reshape "
-            "your data: reshape(-1, 1) makes one column, and reshape(1, -1) one row."
+            f"{name} must be 2-D, with a row for each sample, but has shape {tuple(shape)}. "
+            "Reshape your data: reshape(-1, 1) makes one column, and reshape(1, -1) one row."
         )
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -119,12 +119,12 @@ def working_rows(
         require(8 * n * (copies * d + 16), None, f"Working on {n:,} rows of {d:,} columns", array)
         rows = as_float64(array)
         largest = check_values(rows, name, whole=against is None)
-        if metric is not None and metric.name == "minkowski" and largest > 0:
-            if abs(math.log10(2 * largest)) * metric.power > 280:
-                raise ValueError(
-                    f"Values up to {largest:.3g}, to the power p={metric.power:g}, leave the range "
-                    "of float64. Rescale the data, or lower p."
-                )
+        power = metric.power if metric is not None and metric.name == "minkowski" else 0
+        if largest > 0 and abs(math.log10(2 * largest)) * power > 280:
+            raise ValueError(
+                f"Values up to {largest:.3g}, to the power p={power:g}, leave the range of "
+                "float64. Rescale the data, or lower p."
+            )
         yield rows
 
 
@@ -162,7 +162,7 @@ def as_weights(sample_weight: Any, n: int, method: Linkage | None = None) -> Hos
     if method is not None and method.name == "density" and (bad := weight % 1 != 0).any():
         row = _first(bad)
         raise ValueError(
-            f"The density linkage counts rows, so weights must be whole: row {row} has {weight[row]}."
+            f"The density linkage needs whole weights, but row {row} has {weight[row]}."
         )
     return weight
 
@@ -241,11 +241,14 @@ def warn_if_few_distinct(n_clusters: int, distinct: int) -> None:
 def warn_if_distances(rows: Array) -> None:
     """Warn when rows look like a matrix of distances."""
     xp, (n, d) = namespace(rows), rows.shape
-    if n == d > 2 and to_host(xp.all(xp.linalg.diagonal(rows) == 0) & xp.any(rows > 0)):
-        if to_host(xp.all(xp.abs(rows - rows.T) <= 1e-6 * rows)):
-            warnings.warn(
-                "X is square and symmetric with a zero diagonal, but is being clustered as rows. "
-                "If it holds distances, use AgglomerativeClustering(metric='precomputed'), or "
-                "give linkage the condensed form.",
-                stacklevel=3,
-            )
+    if (
+        n == d > 2
+        and to_host(xp.all(xp.linalg.diagonal(rows) == 0) & xp.any(rows > 0))
+        and to_host(xp.all(xp.abs(rows - rows.T) <= 1e-6 * rows))
+    ):
+        warnings.warn(
+            "X is square and symmetric with a zero diagonal, but is being clustered as rows. If "
+            "it holds distances, use AgglomerativeClustering(metric='precomputed'), or give "
+            "linkage the condensed form.",
+            stacklevel=3,
+        )

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import _progress as progress
@@ -108,7 +107,7 @@ class FINCH(Clusterer):
                 k = inputs.cluster_count(self.n_clusters, n)
                 if k > max(self.level_sizes_, default=1):
                     distinct = backend_of(rows).first_copies(rows) == arange(n, rows)
-                    inputs.warn_if_few_distinct(k, np.count_nonzero(to_host(distinct)))
+                    inputs.warn_if_few_distinct(k, int(to_host(distinct).sum()))
             self.labels_ = self._fitted.home.receive(refined(rows, self._levels, k, metric))
         self.n_clusters_ = k
         return self

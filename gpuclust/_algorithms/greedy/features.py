@@ -28,7 +28,7 @@ def merge_greedily(
     """
     parts = []
     while (m := len(clusters.rank)) > target:
-        if _suits_matrix(*clusters.mean.shape, criterion, budget):
+        if _suits_matrix(m, clusters.mean.shape[1], criterion, budget):
             merges = merge_in_matrix(BOUNDS, criterion, clusters, _bounds(clusters), target)
         else:
             # A tree goes slack as its clusters move and die, so build it afresh now and then.

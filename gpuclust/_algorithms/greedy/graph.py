@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._algorithms.greedy.queue import Queue, enter, is_fresh, logged, new_queue, record
+from gpuclust._algorithms.greedy.queue import (
+    NONE,
+    Queue,
+    enter,
+    is_fresh,
+    logged,
+    new_queue,
+    record,
+)
 from gpuclust._backends.cpu.exact import absorb, beats, exact_cost
 from gpuclust._jit import jitable, kernel
 from gpuclust._model.clusters import Clusters
@@ -39,7 +47,7 @@ def _chain(graph: _Graph) -> None:
 
 @jitable
 def _choose(graph: _Graph, queue: Queue, slot: int) -> None:
-    clusters, end, partner, best = graph.clusters, graph.first[slot], np.int64(-1), math.inf
+    clusters, end, partner, best = graph.clusters, graph.first[slot], NONE, math.inf
     while end >= 0:
         other, cost = graph.holder[end ^ 1], graph.length[end // 2]
         if other >= 0:

@@ -14,6 +14,7 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     LIVE,
     LOGGED,
+    NONE,
     Queue,
     enter,
     is_fresh,
@@ -60,7 +61,7 @@ _SLACK = 1e-12
 
 
 class Rows(NamedTuple):
-    """Rows for some of ``m`` slots, which stand in order of rank. An entry for a dead slot is infinite."""
+    """Rows for some of ``m`` slots, in order of rank. An entry for a dead slot is infinite."""
 
     entries: int
     criterion: Criterion
@@ -128,7 +129,7 @@ def _choose(rows: Rows, queue: Queue, slot: int) -> None:
                 cost = keep(load(rows.births, (j,)) < rows.births[slot], cost, math.inf)
             store(costs, (j,), cost)
         lowest = smaller(lowest, cost)
-    partner, limit = np.int64(-1), least(lowest)
+    partner, limit = NONE, least(lowest)
     for j in range(0, len(row) if limit < math.inf else 0, NARROW):
         lanes = load(costs, (j,)) <= limit
         if lanes:

@@ -6,7 +6,7 @@ whose partner has since merged is stale; it is repaired only if it reaches the t
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from gpuclust._model.dendrogram import Merges, empty_merges
 from gpuclust._typing import HostArray
 
 DEAD = -1
+#: No partner. numba would compile a kernel once more for a plain literal.
+NONE = cast(int, np.int64(-1))
 CLOCK, LIVE, LOGGED = range(3)
 
 
@@ -101,7 +103,7 @@ def record(queue: Queue, slot: int) -> tuple[int, int]:
     queue.counters[CLOCK] += 1
     queue.counters[LOGGED] += 1
     queue.counters[LIVE] -= 1
-    enter(queue, freed, np.int64(-1), math.inf)
+    enter(queue, freed, NONE, math.inf)
     return kept, freed
 
 

@@ -9,6 +9,7 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     CLOCK,
     LIVE,
+    NONE,
     Queue,
     enter,
     is_fresh,
@@ -58,7 +59,7 @@ def relist(space: Space, queue: Queue, slot: int) -> None:
 def _repair(space: Space, queue: Queue, slot: int) -> None:
     """Take a partner from the shortlist; failing that, wait at its floor; then search."""
     clusters, (ids, bounds, floor) = space.clusters, space.shortlist
-    partner, best = np.int64(-1), math.inf
+    partner, best = NONE, math.inf
     for place in range(ids.shape[1]):
         j = ids[slot, place]
         if bounds[slot, place] <= best and j >= 0 and 0 <= queue.birth[j] < space.listed_at[slot]:
@@ -68,7 +69,7 @@ def _repair(space: Space, queue: Queue, slot: int) -> None:
     if best < floor[slot]:
         enter(queue, slot, partner, best)
     elif queue.key[slot] < floor[slot]:
-        enter(queue, slot, np.int64(-1), floor[slot])
+        enter(queue, slot, NONE, floor[slot])
     else:
         relist(space, queue, slot)
 

@@ -39,12 +39,18 @@ def fold(values: HostArray, width: int) -> float:
     return float(values[0])
 
 
-@kernel
+@jitable
 def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: HostArray) -> float:
     """Return ``d2`` between two centres. ``scratch`` is (d,) float64."""
     d = len(scratch)
     x, y = a.mean[i], b.mean[j]
     dx, dy = a.residual[min(i, len(a.residual) - 1)], b.residual[min(j, len(b.residual) - 1)]
+    if power == 2 and d <= 4:  # The same sum, without a trip through memory.
+        even = odd = 0.0
+        for k in range(d):
+            gap = difference(x[k], dx[k], y[k], dy[k])
+            even, odd = odd, even + gap * gap
+        return even + odd
     if power == 2:
         for k in range(d):
             gap = difference(x[k], dx[k], y[k], dy[k])

@@ -103,6 +103,13 @@ def least(a: Lanes) -> Any:
     """Return the smallest lane. None may be NaN."""
 
 
+def _power(builder: Any, a: Any, b: Any) -> Any:
+    # LLVM thinks a power cheap, and would compute it on both sides of a branch.
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.sideeffect"), [])
+    return _call(builder, "pow", a, b)
+
+
 def _mask(_: _Vector) -> Any:
     return types.int64
 
@@ -111,7 +118,7 @@ _define(operator.add, 2, lambda ir, a, b: ir.fadd(a, b))
 _define(operator.sub, 2, lambda ir, a, b: ir.fsub(a, b))
 _define(operator.mul, 2, lambda ir, a, b: ir.fmul(a, b))
 _define(operator.truediv, 2, lambda ir, a, b: ir.fdiv(a, b))
-_define(operator.pow, 2, lambda ir, a, b: _call(ir, "pow", a, b))
+_define(operator.pow, 2, _power)
 _define(abs, 1, lambda ir, a: _call(ir, "fabs", a))
 _define(root, 1, lambda ir, a: _call(ir, "sqrt", a))
 _define(fma, 3, lambda ir, a, b, c: _call(ir, "fmuladd", a, b, c))

@@ -115,7 +115,7 @@ def _nearest_panel(point: HostArray, targets: Panels, first: int, last: int) -> 
         for k in range(len(point)):
             total += abs(targets.boxes[panel, 0, k] + targets.boxes[panel, 1, k] - 2 * point[k])
         if total < nearest:
-            home, nearest = panel, total
+            home, nearest = panel, float(total)
     return home
 
 
@@ -161,7 +161,7 @@ def sweep(
                     eases = load(targets.terms, (EASE, slot))
                     base, ease = queries.terms[BASE, row], queries.terms[EASE, row]
                     bound = pair_cost(larger(bound, 0.0), base, ease, bases, eases)
-                query = start + np.int64(row)
+                query = start + block.chosen[strip + line]
                 ours = bound < lists.limit[at(query)]
                 theirs = bound < load(lists.limit, (slot,)) if mirror else 0
                 if ours | theirs:

@@ -96,7 +96,7 @@ def _enlist(ids: HostArray, costs: HostArray, j: int, cost: float, rank: HostArr
         ids[place], costs[place] = j, cost
 
 
-@kernel
+@jitable
 def descend(
     tree: Tree,
     targets: Clusters,

@@ -1,4 +1,4 @@
-"""Compile with Triton and launch with CuPy. Triton's own launcher needs PyTorch and a C compiler."""
+"""Compile with Triton and launch with CuPy. Triton's launcher needs PyTorch and a C compiler."""
 
 import re
 from functools import cache

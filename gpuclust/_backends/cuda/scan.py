@@ -20,7 +20,7 @@ _MARGIN = 1 - 2.0**-19  # for the float32 arithmetic of the criterion
 
 
 def _shares(tiles: int, blocks: int, like: Array) -> tuple[int, int]:
-    """Split the blocks so that few queries still fill the card; return how many, and of what size."""
+    """Split the blocks so that few queries still fill the card; return the count and size."""
     size = -(-blocks // max(1, 4 * launch.card(like).processors // tiles))
     return -(-blocks // size), size
 
