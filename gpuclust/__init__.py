@@ -8,13 +8,19 @@ if TYPE_CHECKING:
     from gpuclust._api.hierarchy import cut, linkage
     from gpuclust._api.neighbors import nearest_neighbors
     from gpuclust._estimators.agglomerative import AgglomerativeClustering
+    from gpuclust._estimators.birch import Birch
     from gpuclust._estimators.finch import FINCH
+    from gpuclust._estimators.streaming_finch import StreamingFINCH
+    from gpuclust._estimators.streaming_hac import StreamingHAC
 
 __version__ = "0.1.0"
 __all__ = [
     "FINCH",
     "AgglomerativeClustering",
+    "Birch",
     "ClusterFeatures",
+    "StreamingFINCH",
+    "StreamingHAC",
     "cut",
     "linkage",
     "merge_costs",
@@ -25,6 +31,9 @@ __all__ = [
 _HOMES = {
     "AgglomerativeClustering": "_estimators.agglomerative",
     "ClusterFeatures": "_api.features",
+    "Birch": "_estimators.birch",
+    "StreamingFINCH": "_estimators.streaming_finch",
+    "StreamingHAC": "_estimators.streaming_hac",
     "FINCH": "_estimators.finch",
     "cut": "_api.hierarchy",
     "linkage": "_api.hierarchy",
@@ -34,6 +43,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("metrics", "plot"):
+        return import_module(f"gpuclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,6 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Compiled code allocates nothing, so it needs no reference counts. Counting is atomic, and
 # threads that share an array would queue for its counter.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+#: For kernels to pass to kernels, which numba would compile once more for a plain literal.
+NONE, ZERO = cast(int, np.int64(-1)), cast(int, np.int64(0))
 
 
 def kernel(function: Function) -> Function:

@@ -103,3 +103,21 @@ def naive_finch(X, representative="mean", metric="euclidean"):
         if representative.startswith("prototype"):
             gaps = np.where(labels == np.arange(count)[:, None], cdist(centres, X, metric), np.inf)
             points = X[np.argmax(gaps <= gaps.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)]
+
+
+def naive_window(X, method, least, most, k):
+    """Return the groups of rows that the streaming paper's algorithm leaves."""
+    window = []
+
+    def merge_down(target):
+        while len(window) > target:
+            pairs = [(i, j) for j in range(len(window)) for i in range(j)]
+            i, j = min(pairs, key=lambda pair: height(method, X, *(window[p] for p in pair)))
+            window[i] |= window.pop(j)
+
+    for row in range(len(X)):
+        window.append({row: 1.0})
+        if len(window) == most:
+            merge_down(least)
+    merge_down(k)
+    return [sorted(group) for group in window]

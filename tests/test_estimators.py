@@ -12,7 +12,7 @@ from gpuclust._backends.devices import cuda_problem
 from tests.oracles import canonical, host
 from tests.samples import P, col, sample
 
-NAMES = ["AgglomerativeClustering", "FINCH"]
+NAMES = ["AgglomerativeClustering", "FINCH", "StreamingFINCH", "Birch", "StreamingHAC"]
 
 
 @pytest.fixture(params=NAMES)
@@ -20,7 +20,15 @@ def make(request):
     return lambda k=2, **options: getattr(gpuclust, request.param)(n_clusters=k, **options)
 
 
-@parametrize_with_checks([getattr(gpuclust, name)() for name in NAMES])
+def expected_failures(estimator):
+    reason = "A weight is mass that enters the summary at once."
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if hasattr(estimator, "merge") else {}
+
+
+@parametrize_with_checks(
+    [getattr(gpuclust, name)() for name in NAMES], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_conventions(estimator, check):
     if "cupy" in repr(check) and cuda_problem():
         pytest.skip(cuda_problem())
@@ -104,7 +112,7 @@ def test_bad_values_name_their_row(asarray, make, value):
         make().fit(asarray(col(0, 1, value, 3)))
 
 
-@pytest.mark.parametrize("name", ["AgglomerativeClustering", "FINCH"])
+@pytest.mark.parametrize("name", ["AgglomerativeClustering", "FINCH", "StreamingFINCH"])
 def test_a_zero_row_under_cosine_is_named(asarray, name):
     with pytest.raises(ValueError, match="row 1 is all zeros"):
         getattr(gpuclust, name)(metric="cosine").fit(asarray([[1.0, 2], [0, 0], [3, 1]]))

@@ -18,9 +18,9 @@ LAYERS = [
     {"_backends"},
     {"_search"},
     {"_algorithms"},
-    {"_api"},
+    {"_api", "_distributed"},
     {"_estimators", "metrics"},
-    {"_storage", "_distributed", "plot"},
+    {"_storage", "plot"},
     {"_cli", "__main__", "__init__"},
 ]
 ROOT = Path(gpuclust.__file__).parent

@@ -1,13 +1,14 @@
 """FINCH (Sarfraz, Sharma and Stiefelhagen, 2019): link each to its first neighbour, and repeat."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.groups import components, lowest_by_label, merged_by_label, numbered
-from gpuclust._algorithms.nearest import as_points, nearest, paired_distances
+from gpuclust._algorithms.nearest import as_points, nearest_costs, paired_distances
 from gpuclust._backends import backend_of
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import beside, clusters_to_host, to_host
@@ -16,6 +17,7 @@ from gpuclust._model.clusters import Clusters, halving_sum, of_rows, subset
 from gpuclust._model.criteria import DIRECTION, Criterion
 from gpuclust._model.dendrogram import Merges, empty_merges
 from gpuclust._model.metrics import Metric, directions
+from gpuclust._search.neighbors import Partners, exact_partners
 from gpuclust._typing import Array
 
 REPRESENTATIVES = ("mean", "mean_of_means", "prototype", "prototype_of_means")
@@ -28,76 +30,101 @@ class Level(NamedTuple):
     """One partition. Clusters are numbered in the order of their first rows."""
 
     labels: Array  # (n,)
-    clusters: Clusters  # over the original rows, whatever the representative
+    clusters: Any  # over the original rows, whatever the representative
+
+
+class Steps:
+    """The steps from one level to the next, on clusters that are all in one memory."""
+
+    def __init__(self, metric: Metric, partners: Partners = exact_partners) -> None:
+        self.metric, self.partners = metric, partners
+
+    def points(self, centres: Any) -> Any:
+        """Return what the metric compares."""
+        return as_points(centres, self.metric)
+
+    def links(self, points: Any) -> Array:
+        """Return each point's first neighbour."""
+        return nearest_costs(points, None, self.metric, self.partners)[0]
+
+    def merged(self, clusters: Any, parent: Array, leaders: Array, equally: bool) -> Any:
+        """Return one cluster for each parent, with its members weighed ``equally`` or by mass."""
+        if equally:
+            clusters = clusters._replace(weight=namespace(parent).ones_like(clusters.weight))
+        return merged_by_label(clusters, parent, leaders)
+
+    def prototypes(self, originals: Any, points: Any, labels: Array) -> Any:
+        """Return the member of each cluster that is nearest to its point."""
+        gaps = self.gaps(originals, points, labels)
+        chosen = lowest_by_label(gaps, labels, points.mean.shape[0], PROTOTYPE_TIE)
+        return of_rows(gather(originals.mean, chosen))
+
+    def gaps(self, points: Any, others: Any, ids: Array) -> Array:
+        """Return the distance from each point to ``others[ids]``."""
+        return paired_distances(points, arange(ids.shape[0], ids), others, ids, self.metric)
+
+    def widest(self, points: Any, link: Array) -> float:
+        """Return the longest distance between points that share a first neighbour."""
+        xp, backend, own = namespace(link), backend_of(link), arange(link.shape[0], link)
+        # A copy of a row adds no length that the link to the original lacks.
+        (distinct,) = backend.select(backend.first_copies(points.mean) == own)
+        places, rank = backend.grouped(gather(link, distinct))
+        rows, later, gap, longest = gather(distinct, places), arange(rank.shape[0], rank), 1, 0.0
+        while (later := gather(later, backend.select(gather(rank, later) >= gap)[0])).shape[0]:
+            ends = gather(rows, later), gather(rows, later - gap)
+            lengths = paired_distances(points, ends[0], points, ends[1], self.metric)
+            longest, gap = max(longest, float(to_host(xp.max(lengths)))), gap + 1
+        return longest
 
 
 def levels_of(
-    rows: Array,
-    metric: Metric,
+    rows: Any,
+    own: Array,
+    steps: Steps,
     representative: str,
     early_exit: bool,
     first: Array | None = None,
 ) -> list[Level]:
     """Return the levels, finest first, short of the one with a single cluster.
 
-    ``rows`` have had the metric's linear transform. ``first`` gives their first neighbours.
+    ``rows`` are clusters that have had the metric's linear transform, and ``own`` numbers them.
+    ``first`` gives their first neighbours, if those are known.
     """
-    xp, n = namespace(rows), rows.shape[0]
-    clusters = centres = of_rows(rows)
-    points = originals = as_points(clusters, metric)
-    labels, longest = arange(n, rows), None
+    xp, labels, count, longest = namespace(own), own, own.shape[0], 0.0
+    clusters = centres = rows
+    points = originals = steps.points(rows)
     levels: list[Level] = []
-    while (count := clusters.mean.shape[0]) > 1:
-        link = nearest(points, None, metric)[0] if levels or first is None else first
-        if early_exit and levels:
-            link = xp.where(
-                _link_lengths(points, link, metric) > longest, arange(count, link), link
-            )
-        elif early_exit:
-            longest = _longest_link(points, link, metric)
+    while count > 1:
+        link = steps.links(points) if levels or first is None else first
+        if early_exit:
+            # The authors' code counts a mutual link twice.
+            lengths, mutual = steps.gaps(points, points, link), gather(link, link) == own[:count]
+            lengths = xp.where(mutual, 2 * lengths, lengths)
+            if levels:
+                link = xp.where(lengths > longest, own[:count], link)
+            else:
+                longest = max(float(to_host(xp.max(lengths))), steps.widest(points, link))
         parent, leaders = numbered(components(link))
-        progress.advance(count - leaders.shape[0])
-        if leaders.shape[0] in (1, count):
+        merged, count = count - leaders.shape[0], leaders.shape[0]
+        progress.advance(merged)
+        if count == 1 or merged == 0:
             break
-        labels, clusters = gather(parent, labels), merged_by_label(clusters, parent, leaders)
-        if levels and representative.endswith("of_means"):
-            centres = merged_by_label(
-                centres._replace(weight=xp.ones_like(centres.weight)), parent, leaders
-            )
-        else:
-            centres = clusters
+        labels, clusters = gather(parent, labels), steps.merged(clusters, parent, leaders, False)
+        of_means = levels and representative.endswith("of_means")
+        centres = steps.merged(centres, parent, leaders, True) if of_means else clusters
         levels.append(Level(labels, clusters))
-        if early_exit and len(levels) > 1 and count - leaders.shape[0] <= 1:
+        if early_exit and len(levels) > 1 and merged <= 1:
             break
-        points = as_points(centres, metric)
+        points = steps.points(centres)
         if representative.startswith("prototype"):
-            gaps = paired_distances(originals, arange(n, rows), points, labels, metric)
-            chosen = lowest_by_label(gaps, labels, leaders.shape[0], PROTOTYPE_TIE)
-            points = of_rows(gather(originals.mean, chosen))
+            points = steps.prototypes(originals, points, labels)
     return levels
 
 
-def _link_lengths(points: Clusters, link: Array, metric: Metric) -> Array:
-    """Return each link's length, doubled if it is mutual: the authors' code counts it twice."""
-    own = arange(link.shape[0], link)
-    lengths = paired_distances(points, own, points, link, metric)
-    return namespace(link).where(gather(link, link) == own, 2 * lengths, lengths)
-
-
-def _longest_link(points: Clusters, link: Array, metric: Metric) -> Array:
-    """Return the longest distance between first neighbours, or between rows that share one."""
-    xp, backend, own = namespace(link), backend_of(link), arange(link.shape[0], link)
-    longest = xp.max(_link_lengths(points, link, metric))
-    # A copy of a row adds no length that the link to the original lacks.
-    (distinct,) = backend.select(backend.first_copies(points.mean) == own)
-    places, rank = backend.grouped(gather(link, distinct))
-    rows, later, gap = gather(distinct, places), arange(rank.shape[0], rank), 1
-    while (later := gather(later, backend.select(gather(rank, later) >= gap)[0])).shape[0]:
-        lengths = paired_distances(
-            points, gather(rows, later), points, gather(rows, later - gap), metric
-        )
-        longest, gap = xp.maximum(longest, xp.max(lengths)), gap + 1
-    return longest
+def partitions(levels: list[Level], own: Array) -> Array:
+    """Return the labels of the rows that ``own`` numbers, with a column for each level."""
+    columns = [level.labels[:, None] for level in levels]
+    return namespace(own).concat([own[:, None][:, :0], *columns], axis=1)
 
 
 def natural_size(levels: list[Clusters], n: int) -> int:
@@ -119,15 +146,18 @@ def natural_size(levels: list[Clusters], n: int) -> int:
     return int(sizes[np.argmax(np.where(sizes[:-1] <= max(n / 20, sizes[-2]), jump, -1))])
 
 
-def refined(rows: Array, levels: list[Level], k: int, metric: Metric) -> Array:
+def refined(
+    rows: Callable[[], Array], own: Array, levels: list[Level], k: int, metric: Metric
+) -> Array:
     """Return labels for exactly ``k`` clusters.
 
     Start from the coarsest level that has enough, and keep merging the two closest means.
+    ``rows`` is called only if no level has.
     """
     enough = [level for level in levels if level.clusters.mean.shape[0] >= k]
     if k == 1:
-        return namespace(rows).zeros_like(arange(rows.shape[0], rows))
-    labels, clusters = enough[-1] if enough else Level(arange(rows.shape[0], rows), of_rows(rows))
+        return namespace(own).zeros_like(own)
+    labels, clusters = enough[-1] if enough else Level(own, of_rows(rows()))
     own = np.arange(clusters.mean.shape[0])
     if len(own) == k:
         return labels

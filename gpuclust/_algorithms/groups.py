@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpuclust._backends import backend_of
+from gpuclust._backends.cpu.runs import merge_runs
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import arange, full, gather, namespace, running_count
-from gpuclust._model.clusters import Clusters, subset
+from gpuclust._model.clusters import Clusters, blank, subset
 from gpuclust._typing import Array
 
 _DOUBLINGS = 5  # enough for the paths in all but chain-like data
@@ -53,7 +56,12 @@ def balanced_pairs(labels: Array) -> Iterator[tuple[Array, Array]]:
 
 def merged_by_label(clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
     """Return one cluster for each label, given each label's lowest row."""
-    backend = backend_of(labels)
+    backend, k = backend_of(labels), leaders.shape[0]
+    if backend.ON_HOST:
+        merged, (members, rank) = blank(k, clusters.mean.shape[1]), backend.grouped(labels)
+        starts = np.append(np.flatnonzero(rank == 0), len(labels))
+        merge_runs(clusters, members, starts, merged, np.arange(k))
+        return merged
     clusters = subset(clusters, arange(labels.shape[0], labels))
     for left, right in balanced_pairs(labels):
         clusters = backend.merge(clusters, left, right, full(left.shape[0], True, left))
@@ -66,3 +74,8 @@ def lowest_by_label(values: Array, labels: Array, count: int, tolerance: float =
     least = backend.put_min(full(count, math.inf, values), labels, values)
     tied = values <= gather(least, labels) * (1 + tolerance)
     return backend.put_min(full(count, n, values), labels, xp.where(tied, arange(n, values), n))
+
+
+def distinct_rows(rows: Array) -> int:
+    """Return the number of different rows."""
+    return int(to_host(backend_of(rows).first_copies(rows) == arange(rows.shape[0], rows)).sum())

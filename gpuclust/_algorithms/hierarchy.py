@@ -94,9 +94,7 @@ def merge_clusters(
     if method.criterion.placement != SUM:
         clusters, ids, copies = _collapse(clusters)
     if method.on_means:
-        merges = method.finished(
-            _merge_means(centres_for(clusters, method), ids, method, budget), n
-        )
+        merges = method.finished(merge_means(centres_for(clusters, method), ids, method, budget), n)
     elif method.name == "single":
         merges = _single(clusters, ids, metric.power)
         merges = merges._replace(cost=metric.report(merges.cost))
@@ -124,15 +122,18 @@ def _collapse(clusters: Clusters) -> tuple[Clusters, Array, list[Merges]]:
     return clusters._replace(weight=weight), ids, merges
 
 
-def _merge_means(clusters: Clusters, ids: Array, method: Linkage, budget: int | None) -> Merges:
+def merge_means(
+    clusters: Clusters, ids: Array, method: Linkage, budget: int | None, enough: int = 1
+) -> Merges:
+    """Return merges of ``clusters[ids]``, with all those that greedily leave ``enough``."""
     parts = []
     if method.criterion.cost in REDUCIBLE and ids.shape[0] > rounds.FEW:
         merges, clusters = rounds.merge_in_rounds(clusters, ids, method.criterion)
-        parts.append(merges)
+        parts, enough = [merges], 1  # Rounds run ahead of the greedy order.
     else:
         clusters = subset(clusters, ids)
     return chained(
-        [*parts, merge_greedily(clusters_to_host(clusters), method.criterion, 1, budget)]
+        [*parts, merge_greedily(clusters_to_host(clusters), method.criterion, enough, budget)]
     )
 
 

@@ -8,7 +8,7 @@ from gpuclust._model.arrays import gather
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.metrics import Metric, directions
-from gpuclust._search.neighbors import first_neighbors, nearest_among
+from gpuclust._search.neighbors import Partners, exact_partners, first_neighbors, nearest_among
 from gpuclust._search.partners import pair_costs
 from gpuclust._typing import Array
 
@@ -20,13 +20,19 @@ def as_points(clusters: Clusters, metric: Metric) -> Clusters:
 
 def nearest(queries: Clusters, points: Clusters | None, metric: Metric) -> tuple[Array, Array]:
     """Return each query's nearest point, or nearest other query, and the distance to it."""
+    ids, costs = nearest_costs(queries, points, metric)
+    return ids, metric.report(costs) if metric.is_searchable else costs
+
+
+def nearest_costs(
+    queries: Clusters, points: Clusters | None, metric: Metric, partners: Partners = exact_partners
+) -> tuple[Array, Array]:
+    """Like ``nearest``, with the very numbers that were compared: ``d2``, or SciPy's distances."""
     if not metric.is_searchable:
         return _by_scipy(queries, points, metric)
     if points is None:
-        ids, d2 = first_neighbors(queries, metric.power)
-    else:
-        ids, d2 = nearest_among(queries, points, metric.power)
-    return ids, metric.report(d2)
+        return first_neighbors(queries, metric.power, partners)
+    return nearest_among(queries, points, metric.power)
 
 
 def paired_distances(a: Clusters, i: Array, b: Clusters, j: Array, metric: Metric) -> Array:

@@ -9,7 +9,7 @@ from gpuclust._algorithms.groups import merged_by_label
 from gpuclust._algorithms.hierarchy import centres_for
 from gpuclust._api import inputs
 from gpuclust._backends import backend_of
-from gpuclust._backends.devices import Home, moved_beside, on_device_of
+from gpuclust._backends.devices import Home, clusters_beside, moved_beside, on_device_of
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import arange, full, namespace
@@ -92,7 +92,7 @@ class ClusterFeatures:
                 f"Cannot merge features of shapes {self.mean.shape} and {other.mean.shape}."
             )
         with on_device_of(ours.mean):
-            k, both = len(self), concatenate(ours, _beside(other._exact, ours.mean))
+            k, both = len(self), concatenate(ours, clusters_beside(other._exact, ours.mean))
             left = arange(k, ours.mean)
             both = backend_of(left).merge(both, left, left + k, full(k, True, left))
             return features_of(subset(both, left), Home.of(self.mean))
@@ -142,10 +142,6 @@ def as_labels(labels: Any, n: int | None = None) -> Any:
     return names
 
 
-def _beside(clusters: Clusters, like: Array) -> Clusters:
-    return Clusters(*(moved_beside(part, like) for part in clusters))
-
-
 def merge_costs(a: Any, b: Any = None, *, linkage: str = "ward") -> Array:
     """Return the cost of merging each cluster of ``a`` with each of ``b``.
 
@@ -176,5 +172,7 @@ def merge_costs(a: Any, b: Any = None, *, linkage: str = "ward") -> Array:
         require(16 * len(ours) * len(theirs), None, "This matrix of costs", like)
         for side in (ours, theirs):
             inputs.as_weights(side.count, len(side), method)
-        left, right = (centres_for(_beside(side._exact, like), method) for side in (ours, theirs))
+        left, right = (
+            centres_for(clusters_beside(side._exact, like), method) for side in (ours, theirs)
+        )
         return Home.of(ours.mean).receive(cost_matrix(left, right, method.criterion))

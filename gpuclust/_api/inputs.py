@@ -10,6 +10,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from gpuclust._backends import backend_of
 from gpuclust._backends.devices import adopted, moved_beside, on_device_of, placed
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
@@ -21,13 +22,21 @@ from gpuclust._typing import Array, Device, HostArray
 #: Inside this range, the fourth powers that the density criterion takes stay finite and normal.
 SMALLEST, LARGEST = 1e-60, 1e60
 MOST_ROWS = 2**31 - 1
+NO_WEIGHT = "sample_weight is zero in every row: one weight must be non-zero."
+
+
+def is_dask(values: Any) -> bool:
+    """Say whether something is a Dask array, DataFrame or Series."""
+    return hasattr(type(values), "__dask_graph__")
 
 
 def as_array(values: Any, name: str = "X") -> Array:
     """Return a real array, of any dtype, in a library that a backend serves."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse, and dense data is required. Use {name}.toarray().")
-    if array_api_compat.is_dask_array(values) or hasattr(values, "npartitions"):
+    if is_dask(values):
         raise TypeError(
             f"{name} is a Dask collection, and this cannot be distributed. Birch, StreamingHAC, "
             f"FINCH and nearest_neighbors can be. If it fits in memory, pass {name}.compute()."
@@ -81,16 +90,22 @@ def check_values(rows: Array, name: str = "X", first_row: int = 0, whole: bool =
     Only a ``whole`` data set can be too small: a block of a stream may happen to be.
     """
     xp = namespace(rows)
-    largest = float(to_host(xp.maximum(xp.max(rows), -xp.min(rows))))
+    largest = backend_of(rows).largest_magnitude(rows)
     if not math.isfinite(largest):
         row = first_row + _first(~xp.all(xp.isfinite(rows), axis=1))
         raise ValueError(f"{name} contains NaN or infinity, first in row {row}.")
-    if largest > LARGEST or (whole and 0 < largest < SMALLEST):
+    if whole or largest > LARGEST:
+        check_range(largest, name)
+    return largest
+
+
+def check_range(largest: float, name: str = "X") -> None:
+    """Refuse data whose largest magnitude is too large or too small."""
+    if largest > LARGEST or 0 < largest < SMALLEST:
         raise ValueError(
             f"The largest value in {name} is {largest:.3g}, outside the range {SMALLEST:g} to "
             f"{LARGEST:g} in which distances are exact. Rescale the data."
         )
-    return largest
 
 
 def _first(mask: Array) -> int:
@@ -128,7 +143,9 @@ def working_rows(
         yield rows
 
 
-def transformed(rows: Array, metric: Metric, name: str = "X", unit: bool = True) -> Array:
+def transformed(
+    rows: Array, metric: Metric, name: str = "X", unit: bool = True, first_row: int = 0
+) -> Array:
     """Return rows between which the search's distance is the metric's; see ``Metric.linear``."""
     rows = metric.linear(rows)
     if not metric.is_angular:
@@ -137,14 +154,15 @@ def transformed(rows: Array, metric: Metric, name: str = "X", unit: bool = True)
     empty = xp.all(rows == 0, axis=1)
     if to_host(xp.any(empty)):
         kind = "all zeros" if metric.name == "cosine" else "constant"
-        raise ValueError(
-            f"In {name}, row {_first(empty)} is {kind}, so it has no {metric.name} distance."
-        )
+        row = first_row + _first(empty)
+        raise ValueError(f"In {name}, row {row} is {kind}, so it has no {metric.name} distance.")
     return directions(rows)[0] if unit else rows
 
 
-def as_weights(sample_weight: Any, n: int, method: Linkage | None = None) -> HostArray | None:
-    """Return a checked copy of the weights, on the host."""
+def as_weights(
+    sample_weight: Any, n: int, method: Linkage | None = None, some: bool = True
+) -> HostArray | None:
+    """Return a checked copy of the weights, on the host. By default, ``some`` must be above 0."""
     if sample_weight is None:
         return None
     weight = np.array(to_host(as_array(sample_weight, "sample_weight")), np.float64)
@@ -157,8 +175,8 @@ def as_weights(sample_weight: Any, n: int, method: Linkage | None = None) -> Hos
         raise ValueError(
             f"sample_weight must be 0, or from 1e-30 to 1e30, but is {weight[row]} in row {row}."
         )
-    if not weight.any():
-        raise ValueError("sample_weight is zero in every row: one weight must be non-zero.")
+    if some and not weight.any():
+        raise ValueError(NO_WEIGHT)
     if method is not None and method.name == "density" and (bad := weight % 1 != 0).any():
         row = _first(bad)
         raise ValueError(

@@ -36,7 +36,8 @@ def nearest_neighbors(
     Returns
     -------
     indices, distances : arrays of shape (n,)
-        In the library of ``X`` and on its device.
+        In the library of ``X`` and on its device. They are lazy if either input is a Dask
+        collection.
 
     Examples
     --------
@@ -44,6 +45,10 @@ def nearest_neighbors(
     (array([1, 0, 1]), array([1., 1., 4.]))
     """
     measure, home = row_metric(metric, p, "nearest_neighbors"), Home.of(X)
+    if inputs.is_dask(X) or inputs.is_dask(Y):
+        from gpuclust._distributed import neighbors
+
+        return neighbors.nearest_neighbors(X, Y, measure, device)
     if Y is None:
         with inputs.working_rows(X, device, measure) as rows:
             if rows.shape[0] < 2:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import device, namespace
+from gpuclust._model.clusters import Clusters
 from gpuclust._typing import Array, Device
 
 _DLPACK_CUDA = 2
@@ -37,7 +38,9 @@ class Home(NamedTuple):
     @classmethod
     def of(cls, array: Any) -> "Home":
         """Return the home of an input. Lists and tables go home as NumPy."""
-        if isinstance(array, np.ndarray) or not compat.is_array_api_obj(array):
+        if isinstance(array, np.ndarray) or compat.is_dask_array(array):
+            return cls()
+        if not compat.is_array_api_obj(array):
             return cls()
         with on_device_of(array):
             return cls(namespace(array).zeros(0, device=device(array)))
@@ -72,6 +75,11 @@ def moved_beside(array: Array, like: Array) -> Array:
         return to_host(array)
     with on_device_of(like):
         return namespace(like).asarray(to_host(array), device=device(like))
+
+
+def clusters_beside(clusters: Clusters, like: Array) -> Clusters:
+    """Return clusters in the library, and on the device, of an array."""
+    return Clusters(*(moved_beside(part, like) for part in clusters))
 
 
 def adopted(array: Array) -> Array:

@@ -2,15 +2,18 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._algorithms.nearest import as_points, nearest
 from gpuclust._api import inputs
+from gpuclust._api.sources import Source, source_of
 from gpuclust._backends.devices import Home, moved_beside
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._model.clusters import of_rows
@@ -22,10 +25,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
     """A clusterer that takes arrays of any library."""
 
     device: Device
+    n_features_in_: int
 
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Record the number and names of the columns, or compare them with the record."""
-        validate_data(self, X, skip_check_array=True, reset=reset)
+        plain = type(X) is np.ndarray and not reset and "feature_names_in_" not in vars(self)
+        if not (plain and X.shape[1] == self.n_features_in_):  # It is slow beside a row's work.
+            if inputs.is_dask(X) and hasattr(X, "columns"):
+                X = X._meta  # An empty pandas DataFrame
+            validate_data(self, X, skip_check_array=True, reset=reset)
 
     def _check_home(self, X: Any, home: Home, method: str = "predict") -> None:
         """Mixed libraries are welcome, except to users who turn on scikit-learn's stricter rule."""
@@ -34,6 +42,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
                 f"With array_api_dispatch on, fit() and {type(self).__name__}.{method}() must use "
                 "the same namespace."
             )
+
+    def _checked_source(self, X: Any, home: Home, method: str = "predict") -> Source:
+        """Return new rows, if they suit the fitted model."""
+        source = source_of(X)
+        self._check_home(X, home, method)
+        self._check_columns(X, reset=False)
+        return source
 
     def _fitted_copy(self, **parameters: Any) -> Self:
         check_is_fitted(self)
@@ -44,6 +59,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.array_api_support = True
         return tags
+
+
+def seed_of(random_state: Any) -> int:
+    """Return a seed for scikit-learn's kind of ``random_state``."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 @dataclass(frozen=True)
@@ -61,10 +81,12 @@ class FittedRows:
 
     def labels_for(self, model: Clusterer, X: Any, labels: Array) -> Array:
         """Return the label of the fitted row nearest to each row of ``X``."""
-        model._check_home(X, self.home)
-        with inputs.working_rows(X, model.device, self.metric, self.rows.shape[0]) as rows:
-            model._check_columns(X, reset=False)
-            metric = self.metric.moved(lambda array: moved_beside(array, rows))
-            queries, points = inputs.transformed(rows, metric), moved_beside(self.rows, rows)
-            ids = nearest(of_rows(queries), as_points(of_rows(points), metric), metric)[0]
-            return Home.of(X).receive(gather(moved_beside(inputs.as_array(labels), rows), ids))
+        source = model._checked_source(X, self.home)
+        label = partial(self._label, inputs.as_array(labels))
+        return source.map(label, model.device, self.rows.shape[0] * self.metric.is_searchable)
+
+    def _label(self, labels: Array, rows: Array, first_row: int) -> Array:
+        metric = self.metric.moved(lambda array: moved_beside(array, rows))
+        queries = of_rows(inputs.transformed(rows, metric, first_row=first_row))
+        points = as_points(of_rows(moved_beside(self.rows, rows)), metric)
+        return gather(moved_beside(labels, rows), nearest(queries, points, metric)[0])

@@ -1,20 +1,33 @@
 """``FINCH``."""
 
+import math
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.finch import REPRESENTATIVES, levels_of, natural_size, refined
+from gpuclust._algorithms.finch import (
+    REPRESENTATIVES,
+    Level,
+    Steps,
+    levels_of,
+    natural_size,
+    partitions,
+    refined,
+)
+from gpuclust._algorithms.groups import distinct_rows
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
-from gpuclust._backends import backend_of
-from gpuclust._backends.devices import device_name, on_device_of
+from gpuclust._backends.devices import Home, device_name, moved_beside, on_device_of
 from gpuclust._backends.transfer import to_host
-from gpuclust._estimators.base import Clusterer, FittedRows
-from gpuclust._model.arrays import arange, full, namespace
-from gpuclust._model.metrics import MetricLike
-from gpuclust._typing import Array, Device
+from gpuclust._estimators.base import Clusterer, FittedRows, seed_of
+from gpuclust._model.arrays import arange
+from gpuclust._model.clusters import of_rows
+from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._search.probing import probed_partners, recall
+from gpuclust._typing import Array, Device, HostArray
 
 
 class FINCH(Clusterer):
@@ -32,6 +45,11 @@ class FINCH(Clusterer):
         children's means, or the member row nearest to either.
     early_exit : bool
         Drop links longer than any at the first level, and stop when little is left to merge.
+    neighbors : {"exact", "approximate"}
+        ``"approximate"`` probes only the nearest cells of the data, and aims to find 97% of the
+        true first neighbours. It is exact under 20,000 rows, and in 6 columns or fewer.
+    random_state : int, RandomState or None
+        For the approximate search.
     p : float
         The power of the Minkowski metric.
     verbose : bool
@@ -48,6 +66,9 @@ class FINCH(Clusterer):
         Every level's labels, finest first, without the level that has one cluster.
     level_sizes_ : list of int
         The number of clusters at each level.
+    neighbor_recall_ : float
+        The share of true first neighbours at the first level: 1 for the exact search, and
+        otherwise measured on 768 rows.
     device_ : str
         Where the work was done.
 
@@ -58,6 +79,8 @@ class FINCH(Clusterer):
     ([4, 2], array([0, 0, 0, 0, 1, 1, 1, 1]))
     """
 
+    _chunks: Any  # the Dask collection that was fitted, or None
+
     def __init__(
         self,
         n_clusters: int | None = None,
@@ -65,6 +88,8 @@ class FINCH(Clusterer):
         metric: MetricLike = "euclidean",
         representative: str = "mean",
         early_exit: bool = False,
+        neighbors: str = "exact",
+        random_state: Any = 0,
         p: float = 2.0,
         verbose: bool = False,
         device: Device = "auto",
@@ -73,29 +98,80 @@ class FINCH(Clusterer):
         self.metric = metric
         self.representative = representative
         self.early_exit = early_exit
+        self.neighbors = neighbors
+        self.random_state = random_state
         self.p = p
         self.verbose = verbose
         self.device = device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Build every level, and choose or refine one."""
+    def fit(self, X: Any, y: Any = None, first_neighbors: Any = None) -> Self:
+        """Build every level, and choose or refine one.
+
+        ``first_neighbors`` gives each row's nearest other row, from an index of your own.
+        With a Dask collection, the results for each row are Dask arrays.
+        """
         metric = row_metric(self.metric, self.p, "FINCH")
         inputs.one_of(self.representative, "representative", REPRESENTATIVES)
+        exact = inputs.one_of(self.neighbors, "neighbors", ("exact", "approximate")) == "exact"
+        if not exact and (inputs.is_dask(X) or not metric.is_searchable):
+            raise ValueError(
+                "The approximate search cannot be distributed, nor use a metric that only SciPy "
+                "computes. Use neighbors='exact', or pass first_neighbors to fit."
+            )
+        if inputs.is_dask(X):
+            return self._fit_chunks(X, metric, first_neighbors)
         with inputs.working_rows(X, self.device, metric) as rows:
-            n = rows.shape[0]
-            if self.n_clusters is not None:
-                inputs.cluster_count(self.n_clusters, n)
+            n, first = rows.shape[0], self._checked(first_neighbors, rows.shape[0])
             inputs.warn_if_distances(rows)
-            metric = metric.fitted(rows)
-            rows = inputs.transformed(rows, metric, unit=False)
+            metric, seed = metric.fitted(rows), 0 if exact else seed_of(self.random_state)
+            rows, own = inputs.transformed(rows, metric, unit=False), arange(n, rows)
+            steps = Steps(metric) if exact else Steps(metric, partial(probed_partners, seed=seed))
             with progress.shown(self.verbose, "FINCH", n - 1, "merges"):
-                levels = levels_of(rows, metric, self.representative, self.early_exit)
+                share = 1.0
+                if n > 1 and (first is not None or not exact):
+                    points = steps.points(of_rows(rows))
+                    first = steps.links(points) if first is None else moved_beside(first, rows)
+                    searchable = metric.is_searchable
+                    share = recall(points, first, metric.power, seed) if searchable else math.nan
+                levels = levels_of(
+                    of_rows(rows), own, steps, self.representative, self.early_exit, first
+                )
             self._check_columns(X, reset=True)
-            self._fitted, self._levels = FittedRows.copied(rows, metric, X), levels
-            columns = [level.labels[:, None] for level in levels] or [full((n, 0), 0, rows)]
-            self.partitions_ = self._fitted.home.receive(namespace(rows).concat(columns, axis=1))
+            self._fitted, self._chunks = FittedRows.copied(rows, metric, X), None
+            self.device_, self.neighbor_recall_ = device_name(rows), share
+            return self._store(levels)
+
+    def _fit_chunks(self, X: Any, metric: Metric, first_neighbors: Any) -> Self:
+        from gpuclust._distributed.chunks import Chunks
+        from gpuclust._distributed.finch import spread_levels
+
+        chunks = Chunks(X)
+        first = self._checked(first_neighbors, chunks.n)
+        with progress.shown(self.verbose, "FINCH", chunks.n - 1, "merges"):
+            options = self.representative, self.early_exit, first, self.device
+            levels = spread_levels(chunks, metric, *options)
+        self._check_columns(X, reset=True)
+        self._fitted, self._chunks = FittedRows(np.empty((chunks.n, 0)), metric, Home()), chunks
+        self.device_, self.neighbor_recall_ = "dask", 1.0 if first is None else math.nan
+        return self._store(levels)
+
+    def _checked(self, first_neighbors: Any, n: int) -> HostArray | None:
+        if self.n_clusters is not None:
+            inputs.cluster_count(self.n_clusters, n)
+        if first_neighbors is None:
+            return None
+        first = to_host(inputs.as_array(first_neighbors, "first_neighbors"))
+        if first.shape != (n,) or first.dtype.kind not in "iu":
+            raise ValueError(f"first_neighbors must be {n} whole numbers, one for each row.")
+        if (bad := (first < 0) | (first >= n) | (first == np.arange(n))).any():
+            row = int(bad.argmax())
+            raise ValueError(f"first_neighbors[{row}] is {first[row]}, which is not another row.")
+        return first.astype(np.int64)
+
+    def _store(self, levels: list[Level]) -> Self:
+        rows, self._levels = self._fitted.rows, levels
+        self.partitions_ = self._shown(partitions(levels, arange(rows.shape[0], rows)))
         self.level_sizes_ = [level.clusters.mean.shape[0] for level in levels]
-        self.device_ = device_name(rows)
         return self._label()
 
     def _label(self) -> Self:
@@ -105,12 +181,30 @@ class FINCH(Clusterer):
                 k = natural_size([level.clusters for level in self._levels], n)
             else:
                 k = inputs.cluster_count(self.n_clusters, n)
-                if k > max(self.level_sizes_, default=1):
-                    distinct = backend_of(rows).first_copies(rows) == arange(n, rows)
-                    inputs.warn_if_few_distinct(k, int(to_host(distinct).sum()))
-            self.labels_ = self._fitted.home.receive(refined(rows, self._levels, k, metric))
-        self.n_clusters_ = k
+                if self._chunks is not None:
+                    self._check_gathered(k)
+                elif k > max(self.level_sizes_, default=1):
+                    inputs.warn_if_few_distinct(k, distinct_rows(rows))
+            labels = refined(lambda: rows, arange(n, rows), self._levels, k, metric)
+            self._chosen = Level(labels, None)
+            self.labels_, self.n_clusters_ = self._shown(labels), k
         return self
+
+    def _check_gathered(self, k: int) -> None:
+        means = [level.clusters.mean for level in self._levels]
+        most = max((mean.shape[0] for mean in means if mean.shape[1]), default=1)
+        if k > most and k not in self.level_sizes_:
+            raise ValueError(
+                f"Refining to {k:,} clusters cannot be distributed. Ask for at most {most:,}, or "
+                f"for one of the level sizes, {self.level_sizes_}."
+            )
+
+    def _shown(self, values: Array) -> Array:
+        if self._chunks is None:
+            return self._fitted.home.receive(values)
+        from gpuclust._distributed.finch import lazily
+
+        return lazily(values, self._chunks)
 
     def cut(self, n_clusters: int) -> Self:
         """Return a fitted copy with another number of clusters, from the same levels."""
@@ -119,4 +213,11 @@ class FINCH(Clusterer):
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest fitted row."""
         check_is_fitted(self)
-        return self._fitted.labels_for(self, X, self.labels_)
+        if self._chunks is None:
+            return self._fitted.labels_for(self, X, self._chosen.labels)
+        from gpuclust._distributed.finch import labels_of_nearest
+
+        self._checked_source(X, self._fitted.home)
+        options = self._chosen.labels, self._fitted.metric, self.device
+        labels = labels_of_nearest(X, self._chunks.array, *options)
+        return labels if inputs.is_dask(X) else Home.of(X).receive(labels.compute())

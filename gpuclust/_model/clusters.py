@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuclust._jit import jitable
 from gpuclust._model.arrays import arange, device, namespace
 from gpuclust._typing import Array, Operand
@@ -32,6 +34,18 @@ def of_rows(rows: Array, weight: Array | None = None) -> Clusters:
     return Clusters(weight, rows, residual, xp.zeros_like(weight), arange(n, rows))
 
 
+def blank(n: int, d: int) -> Clusters:
+    """Return room for clusters on the host."""
+    return Clusters(np.ones(n), np.zeros((n, d)), np.zeros((n, d)), np.zeros(n), np.arange(n))
+
+
+def section(clusters: Clusters, span: slice) -> Clusters:
+    """View a run of clusters."""
+    weight, mean, residual, sse, rank = clusters
+    residual = residual[span, :] if residual.shape[0] > 1 else residual
+    return Clusters(weight[span], mean[span, :], residual, sse[span], rank[span])
+
+
 def subset(clusters: Clusters, ids: Array) -> Clusters:
     """Copy some clusters into arrays of their own, which merges may overwrite."""
     xp = namespace(ids)
@@ -44,6 +58,20 @@ def subset(clusters: Clusters, ids: Array) -> Clusters:
         xp.take(part, ids) for part in (clusters.weight, clusters.sse, clusters.rank)
     )
     return Clusters(weight, mean, residual, sse, rank)
+
+
+def picked(clusters: Clusters, ids: Array) -> Clusters:
+    """Like ``subset``, for reading only: rows go without residuals."""
+    if clusters.residual.shape[0] > 1 or clusters.mean.shape[0] == 1:
+        return subset(clusters, ids)
+    xp, (weight, mean, residual, sse, rank) = namespace(ids), clusters
+    weight, mean, sse, rank = (xp.take(part, ids, axis=0) for part in (weight, mean, sse, rank))
+    return Clusters(weight, mean, residual, sse, rank)
+
+
+def in_order(clusters: Clusters) -> Clusters:
+    """Return the clusters ranked as they stand."""
+    return clusters._replace(rank=arange(clusters.weight.shape[0], clusters.weight))
 
 
 def concatenate(a: Clusters, b: Clusters) -> Clusters:

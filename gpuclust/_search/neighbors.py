@@ -1,14 +1,19 @@
 """First neighbours of rows. Copies of a row are searched once: they would tie without end."""
 
+from collections.abc import Callable
+
 from gpuclust._backends import backend_of
 from gpuclust._backends.contract import Side
+from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._model.arrays import arange, full, gather, namespace
-from gpuclust._model.clusters import Clusters
+from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
-from gpuclust._search.partners import index, part, search
+from gpuclust._search.partners import index, search
 from gpuclust._typing import Array
 
 _WORTH_ORDERING = 64  # queries
+#: A function like ``exact_partners``.
+Partners = Callable[[Clusters, Array, Array | None, Criterion], tuple[Array, Array, Array]]
 
 
 def _first_copies(points: Clusters) -> Array:
@@ -21,27 +26,33 @@ def _first_copies(points: Clusters) -> Array:
     return xp.where(same, first, arange(first.shape[0], first))
 
 
-def first_neighbors(points: Clusters, power: float = 2.0) -> tuple[Array, Array]:
+def exact_partners(
+    points: Clusters, ids: Array, asking: Array | None, criterion: Criterion
+) -> tuple[Array, Array, Array]:
+    """Search ``points[ids]`` for those asking, or for all; return them, partners and costs."""
+    targets = index(points, ids)
+    queries = targets if asking is None else index(points, asking)
+    found = search(queries, targets, criterion)
+    return queries.ids, found.partner, found.cost
+
+
+def first_neighbors(
+    points: Clusters, power: float = 2.0, partners: Partners = exact_partners
+) -> tuple[Array, Array]:
     """Return each of two or more points' nearest other point, and ``d2`` to it."""
     backend, xp = backend_of(points.mean), namespace(points.mean)
     n, first = points.mean.shape[0], _first_copies(points)
-    own = arange(n, first)
+    own, asking = arange(n, first), None
     distinct, copies = backend.select(first == own, first != own)
-    queries = targets = index(points, distinct)
     nearest, d2 = first, full(n, 0.0, first)
     if copies.shape[0]:
         second = backend.put_min(full(n, n, first), gather(first, copies), copies)
         nearest = xp.where(second < n, second, first)
-        if 4 * copies.shape[0] > n:
-            queries = part(targets, backend.select(gather(second, targets.ids) == n)[0])
-    if queries.ids.shape[0] == 0:
-        return nearest, d2
-    found = search(queries, targets, Criterion(power=power))
-    searched = backend.put(xp.asarray(nearest, copy=True), queries.ids, found.partner)
-    alone = nearest == own
-    return xp.where(alone, searched, nearest), xp.where(
-        alone, backend.put(d2, queries.ids, found.cost), 0.0
-    )
+        if 4 * copies.shape[0] > n and (asking := backend.select(nearest == own)[0]).shape[0] == 0:
+            return nearest, d2
+    ids, partner, cost = partners(points, distinct, asking, Criterion(power=power))
+    alone, searched = nearest == own, backend.put(xp.asarray(nearest, copy=True), ids, partner)
+    return xp.where(alone, searched, nearest), xp.where(alone, backend.put(d2, ids, cost), 0.0)
 
 
 def nearest_among(queries: Clusters, points: Clusters, power: float = 2.0) -> tuple[Array, Array]:
@@ -58,3 +69,13 @@ def nearest_among(queries: Clusters, points: Clusters, power: float = 2.0) -> tu
         backend.put(full(q, 0, order), order, found.partner),
         backend.put(full(q, 0.0, order), order, found.cost),
     )
+
+
+def nearest_from(rows: Array, guesses: Array, landmarks: Landmarks) -> Array:
+    """Return each host row's nearest landmark, quickly where it has a good guess."""
+    nearest = landmarks.confirm(rows, guesses)
+    (unsure,) = backend_of(rows).select(nearest < 0)
+    if len(unsure):
+        queries = rows if len(unsure) == len(rows) else gather(rows, unsure)
+        nearest[unsure] = nearest_among(of_rows(queries), of_rows(landmarks.points))[0]
+    return nearest

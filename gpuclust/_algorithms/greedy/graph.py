@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._algorithms.greedy.queue import (
-    NONE,
     Queue,
     enter,
     is_fresh,
@@ -19,7 +18,7 @@ from gpuclust._algorithms.greedy.queue import (
     record,
 )
 from gpuclust._backends.cpu.exact import absorb, beats, exact_cost
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.clusters import Clusters
 from gpuclust._model.criteria import COMPLETE, MIDPOINT, Criterion
 from gpuclust._model.dendrogram import Merges

@@ -14,7 +14,6 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     LIVE,
     LOGGED,
-    NONE,
     Queue,
     enter,
     is_fresh,
@@ -35,7 +34,7 @@ from gpuclust._backends.cpu.lanes import (
     splat,
     store,
 )
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.clusters import Clusters
 from gpuclust._model.criteria import (
     COMPLETE,
@@ -43,6 +42,7 @@ from gpuclust._model.criteria import (
     INTRA,
     MIDPOINT,
     REDUCIBLE,
+    SUM,
     Criterion,
     finish,
     merge_cost,
@@ -79,11 +79,21 @@ class Rows(NamedTuple):
 def new_rows(entries: int, criterion: Criterion, clusters: Clusters, matrix: HostArray) -> Rows:
     """Return the state in which slot ``i`` has row ``i``."""
     (m, d), width = clusters.mean.shape, matrix.shape[1]
-    table = np.ones((3, width))
-    table[BASE, :m], table[EASE, :m] = terms(criterion.cost, clusters.weight, clusters.sse)
-    table[WEIGHT, :m] = clusters.weight
-    state = np.arange(m), np.zeros(m, np.int64), np.empty((m, 2)), table, np.arange(width)
-    return Rows(entries, criterion, clusters, matrix, *state, np.empty(width), np.empty(d))
+    slots = np.empty(m, np.int64), np.empty(m, np.int64), np.empty((m, 2))
+    columns = np.ones((3, width)), np.arange(width), np.empty(width)
+    rows = Rows(entries, criterion, clusters, matrix, *slots, *columns, np.empty(d))
+    reread(rows)
+    return rows
+
+
+@kernel
+def reread(rows: Rows) -> None:
+    """Forget all merges, and take the clusters as they now stand."""
+    table, (weight, _, _, sse, _) = rows.terms, rows.clusters
+    for slot in range(len(weight)):
+        rows.row[slot], rows.births[slot], rows.replayed[slot] = slot, slot, 0
+        table[BASE, slot], table[EASE, slot] = terms(rows.criterion.cost, weight[slot], sse[slot])
+        table[WEIGHT, slot] = weight[slot]
 
 
 @jitable
@@ -144,7 +154,7 @@ def _choose(rows: Rows, queue: Queue, slot: int) -> None:
             lanes = load(costs, (j,)) <= limit
             while lanes:
                 other, lanes = j + first_lane(lanes), lanes & (lanes - 1)
-                if other != first:
+                if other != first and (max(costs[other], 0.0), other) < (limit, partner):
                     exact = exact_cost(clusters, slot, clusters, other, criterion, rows.scratch)
                     if (exact, other) < (limit, partner):
                         partner, limit = other, exact
@@ -174,7 +184,8 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
         clusters.weight[kept] += clusters.weight[freed]
     # A share of exactly 0 or 1 would turn an infinite entry into NaN.
     share = min(max(share, 1e-300), 1 - 2.0**-53)
-    pull = share * (1 - share) * d2
+    # No two entries bound the distance to a sum, so those are pulled down until they say nothing.
+    pull = 1e290 if criterion.placement == SUM else share * (1 - share) * d2
     for j in range(0, len(ours) if rows.row[kept] >= 0 else 0, NARROW):
         left, right = load(ours, (j,)), load(theirs, (j,))
         if criterion.placement == COMPLETE:

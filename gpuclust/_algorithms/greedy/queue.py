@@ -6,17 +6,15 @@ whose partner has since merged is stale; it is repaired only if it reaches the t
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.dendrogram import Merges, empty_merges
 from gpuclust._typing import HostArray
 
 DEAD = -1
-#: No partner. numba would compile a kernel once more for a plain literal.
-NONE = cast(int, np.int64(-1))
 CLOCK, LIVE, LOGGED = range(3)
 
 
@@ -36,12 +34,9 @@ class Queue(NamedTuple):
 def new_queue(rank: HostArray, keys: HostArray) -> Queue:
     """Return a queue of live clusters whose partners are unknown, but cost at least ``keys``."""
     m = len(keys)
-    partner, winners = np.full(m, -1), np.empty(2 * m, np.int64)
-    counters = np.array([m, m, 0])
-    queue = Queue(
-        rank, keys, partner, partner.copy(), np.arange(m), winners, counters, empty_merges(m)
-    )
-    replay_tournament(queue)
+    partner, seen, birth, winners, counters = (np.empty(n, np.int64) for n in (m, m, m, 2 * m, 3))
+    queue = Queue(rank, keys, partner, seen, birth, winners, counters, empty_merges(m))
+    restart(queue)
     return queue
 
 
@@ -63,11 +58,13 @@ def _winner(queue: Queue, a: int, b: int) -> int:
 
 
 @kernel
-def replay_tournament(queue: Queue) -> None:
-    """Decide every match afresh."""
+def restart(queue: Queue) -> None:
+    """Make every slot live and without a partner, at the key that it has."""
     m = len(queue.key)
+    queue.counters[CLOCK], queue.counters[LIVE], queue.counters[LOGGED] = m, m, 0
     for slot in range(m):
-        queue.winners[m + slot] = slot
+        queue.winners[m + slot] = queue.birth[slot] = slot
+        queue.partner[slot] = queue.seen[slot] = -1
     for node in range(m - 1, 0, -1):
         queue.winners[node] = _winner(queue, queue.winners[2 * node], queue.winners[2 * node + 1])
 

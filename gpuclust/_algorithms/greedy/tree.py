@@ -9,7 +9,6 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     CLOCK,
     LIVE,
-    NONE,
     Queue,
     enter,
     is_fresh,
@@ -21,7 +20,7 @@ from gpuclust._backends.contract import SAFETY, Shortlist
 from gpuclust._backends.cpu import boxes
 from gpuclust._backends.cpu.exact import absorb, beats, exact_cost
 from gpuclust._backends.cpu.walk import Walker, descend, walker
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.clusters import Clusters
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.dendrogram import Merges

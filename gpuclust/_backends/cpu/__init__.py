@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust._backends.cpu.copies import first_copies, grouped
-from gpuclust._backends.cpu.exact import merge, verify
+from gpuclust._backends.cpu.exact import largest_magnitude, merge, verify
 from gpuclust._backends.cpu.order import spatial_order
 from gpuclust._backends.cpu.scan import scan
 from gpuclust._backends.cpu.walk import walk as rescan
@@ -13,6 +13,7 @@ ON_HOST = True
 __all__ = [
     "first_copies",
     "grouped",
+    "largest_magnitude",
     "merge",
     "put",
     "put_min",

@@ -79,12 +79,21 @@ def beats(cost: float, j: int, best: float, partner: int, rank: HostArray) -> bo
     return bool(cost < best or (cost == best and (partner < 0 or rank[j] < rank[partner])))
 
 
-@kernel
-def absorb(
-    into: Clusters, i: int, other: Clusters, j: int, placement: int, scratch: HostArray
-) -> float:
-    """Merge cluster ``j`` of ``other`` into cluster ``i``; return the ``d2`` between them."""
-    d2 = distance(into, i, other, j, 2.0, scratch)
+@jitable
+def copy_cluster(into: Clusters, i: int, other: Clusters, j: int) -> None:
+    """Overwrite cluster ``i``, all but its rank, with cluster ``j`` of ``other``."""
+    into.weight[i], into.sse[i] = other.weight[j], other.sse[j]
+    x, y = into.mean[i], other.mean[j]
+    dx, dy = into.residual[i], other.residual[min(j, len(other.residual) - 1)]
+    for k in range(len(x)):
+        x[k] = y[k]
+    for k in range(len(x)):
+        dx[k] = dy[k]
+
+
+@jitable
+def pull_in(into: Clusters, i: int, other: Clusters, j: int, placement: int, d2: float) -> None:
+    """Merge cluster ``j`` of ``other``, which is ``d2`` away, into cluster ``i``."""
     weight_i, weight_j = into.weight[i], other.weight[j]
     into.sse[i] = merge_cost(INTRA, d2, weight_i, into.sse[i], weight_j, other.sse[j])
     into.weight[i] = weight_i + weight_j
@@ -99,6 +108,15 @@ def absorb(
             x[k], dx[k] = moved(total, lost, dx[k] + dy[k])
         else:
             x[k], dx[k] = moved(x[k], dx[k], share * difference(x[k], dx[k], y[k], dy[k]))
+
+
+@kernel
+def absorb(
+    into: Clusters, i: int, other: Clusters, j: int, placement: int, scratch: HostArray
+) -> float:
+    """Merge cluster ``j`` of ``other`` into cluster ``i``; return the ``d2`` between them."""
+    d2, x, dx = distance(into, i, other, j, 2.0, scratch), into.mean[i], into.residual[i]
+    pull_in(into, i, other, j, placement, d2)
     if placement == DIRECTION:
         # The weight carries the length of the members' sum, and the mean its direction.
         for k in range(len(x)):
@@ -181,3 +199,16 @@ def merge(clusters: Clusters, left: HostArray, right: HostArray, wanted: HostArr
         len(left) * (40 + 2 * d),
     )
     return clusters
+
+
+@kernel
+def _largest(values: HostArray) -> float:
+    bits = 0  # Magnitudes order as their bits do, with NaN last, and integers vectorise.
+    for k in range(len(values)):
+        bits = max(bits, int(np.float64(values[k]).view(np.int64)) & (2**63 - 1))
+    return float(np.int64(bits).view(np.float64))
+
+
+def largest_magnitude(rows: HostArray) -> float:
+    """Return the largest absolute value, or NaN if there is one."""
+    return _largest(rows.reshape(-1))

@@ -32,6 +32,24 @@ def as_columns(points: HostArray) -> HostArray:
 
 
 @jitable
+def set_column(columns: HostArray, place: int, point: HostArray) -> None:
+    """Store a point in the layout of ``as_columns``."""
+    unit, lane = columns[at(place // NARROW)], at(place % NARROW)
+    for axis in range(len(point)):
+        unit[axis, lane] = point[axis]
+
+
+@jitable
+def squared_gaps(columns: HostArray, unit: int, point: HostArray) -> Lanes:
+    """Return the squared distance from a point to each lane of a unit."""
+    total = splat(0.0)
+    for axis in range(len(point)):
+        gap = load(columns, (unit, axis, 0)) - point[axis]
+        total = total + gap * gap
+    return total
+
+
+@jitable
 def _accumulate(total: Lanes, gap: Lanes, power: float) -> Lanes:
     if power == math.inf:
         return larger(total, abs(gap))
@@ -117,6 +135,18 @@ def distance_matrix(points: HostArray, power: float, degree: float) -> HostArray
     height = _BAND if work > 1e5 else padded(n)
     each(band, range(0, n, height), work)
     return _mirrored(matrix) if halve else matrix
+
+
+def cross_distances(x: HostArray, y: HostArray, power: float, degree: float) -> HostArray:
+    """Return the (len(x), len(y)) matrix of ``d2 ** (1 / degree)``."""
+    columns, ids, out = as_columns(y), np.arange(len(x)), np.empty((len(x), padded(len(y))))
+
+    def band(top: int) -> None:
+        rows = ids[top : top + _BAND]
+        distance_rows(x, rows, columns, 0, power, degree, out, rows)
+
+    each(band, range(0, len(x), _BAND), out.size * (x.shape[1] + 16) / 25)
+    return out[:, : len(y)]
 
 
 @kernel

@@ -6,7 +6,14 @@ arrays, with the kernels in Triton's interpreter.
 
 from gpuclust._backends.cuda.order import spatial_order
 from gpuclust._backends.cuda.scan import distances, rescan, scan
-from gpuclust._backends.portable import first_copies, grouped, merge, select, verify
+from gpuclust._backends.portable import (
+    first_copies,
+    grouped,
+    largest_magnitude,
+    merge,
+    select,
+    verify,
+)
 from gpuclust._model.arrays import namespace
 from gpuclust._typing import Array
 
@@ -15,6 +22,7 @@ __all__ = [
     "distances",
     "first_copies",
     "grouped",
+    "largest_magnitude",
     "merge",
     "put",
     "put_min",

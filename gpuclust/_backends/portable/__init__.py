@@ -4,7 +4,7 @@ Its docstrings state the contract of each primitive. A primitive that updates an
 the result, and may have used up its argument.
 """
 
-from gpuclust._backends.portable.exact import distances, merge, verify
+from gpuclust._backends.portable.exact import distances, largest_magnitude, merge, verify
 from gpuclust._backends.portable.scan import rescan, scan, spatial_order
 from gpuclust._backends.portable.sorting import first_copies, grouped, put, put_min, select
 
@@ -14,6 +14,7 @@ __all__ = [
     "distances",
     "first_copies",
     "grouped",
+    "largest_magnitude",
     "merge",
     "put",
     "put_min",

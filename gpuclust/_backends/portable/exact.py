@@ -4,6 +4,7 @@ import math
 
 from gpuclust._backends import backend_of, spans
 from gpuclust._backends.contract import Found, Shortlist
+from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import full, gather, namespace
 from gpuclust._model.clusters import Clusters, difference, moved, power_sum
 from gpuclust._model.criteria import INTRA, Criterion, merge_cost
@@ -90,3 +91,9 @@ def distances(x: Array, y: Array, power: float, degree: float) -> Array:
         term = power_sum((y[:, k] - x[:, k][:, None])[:, :, None], power)
         total = xp.maximum(total, term) if math.isinf(power) else total + term
     return rooted(total, degree)
+
+
+def largest_magnitude(rows: Array) -> float:
+    """Return the largest absolute value, or NaN if there is one, with one wait."""
+    xp = namespace(rows)
+    return float(to_host(xp.maximum(xp.max(rows), -xp.min(rows))))

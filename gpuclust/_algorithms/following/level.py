@@ -1,0 +1,115 @@
+"""The arrays of one level, and the choice of how to search it."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._algorithms.following.links import Index, relink_all, relink_in_tiles
+from gpuclust._algorithms.following.nodes import DEAD, LIVE, USED, empty_nodes
+from gpuclust._backends import backend_of
+from gpuclust._backends.devices import clusters_beside, moved_beside, on_device_of, placed
+from gpuclust._backends.memory import require
+from gpuclust._model.clusters import Clusters, blank, picked
+from gpuclust._typing import Array, Device, HostArray
+
+#: Nodes that ask at once, from which tiles beat one walk each, in many dimensions.
+MANY = 48
+
+
+class Level:
+    """Nodes, with their clusters of rows, their centres and the points that the metric compares.
+
+    The three are the same arrays where the representative and the metric make them equal.
+    """
+
+    def __init__(self, d: int, slots: int, rows: bool, own_centres: bool, own_points: bool) -> None:
+        self.layout = rows, own_centres, own_points
+        require(
+            8 * slots * ((2 - rows) * d * (1 + own_centres + own_points) + 16), None, "This stream"
+        )
+
+        def room(bare: bool) -> Clusters:
+            clusters = blank(slots, d)
+            return clusters._replace(residual=np.zeros((1, d))) if bare else clusters
+
+        self.clusters = room(rows)
+        self.centres = room(False) if own_centres else self.clusters
+        self.points = room(True)._replace(rank=self.clusters.rank) if own_points else self.centres
+        self.nodes, self.buffer = empty_nodes(self.clusters.weight), np.empty(slots, np.int64)
+        self.index: Index | None = None
+        self.mirror: Clusters | None = None  # the points, on a device
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is built again on demand."""
+        return vars(self) | {"index": None, "mirror": None}
+
+    @property
+    def count(self) -> int:
+        """The number of live nodes."""
+        return int(self.nodes.counters[LIVE])
+
+    def has_room(self, more: int) -> bool:
+        """Say whether there are slots for so many new nodes."""
+        return bool(self.nodes.counters[USED] + more <= len(self.buffer))
+
+    def in_order(self) -> HostArray:
+        """Return the live slots in order of rank."""
+        live = np.flatnonzero(self.nodes.state != DEAD)
+        return live[np.argsort(self.clusters.rank[live], kind="stable")]
+
+    def repacked(self, more: int) -> tuple["Level", HostArray]:
+        """Return the live nodes in a level with room for more, and where each slot went."""
+        live, m = self.in_order(), self.count
+        level = Level(self.clusters.mean.shape[1], m + m // 2 + more + 64, *self.layout)
+        moved = np.full(len(self.buffer) + 1, -1)  # The last entry answers for -1.
+        moved[live] = np.arange(m)
+        olds, news = (
+            {id(part): part for group in side._groups() for part in group} for side in (self, level)
+        )
+        for old, new in zip(olds.values(), news.values(), strict=True):
+            if len(old) == len(self.buffer):
+                new[:m] = old[live]
+        for names in (level.nodes.link, level.nodes.sibling):
+            names[:] = moved[names]
+        level.nodes.counters[:] = m
+        return level, moved
+
+    def _groups(self) -> tuple[tuple[Any, ...], ...]:
+        return self.clusters, self.centres, self.points, self.nodes
+
+    def relink(
+        self, asking: HostArray, gone: HostArray, power: float, like: Array, device: Device
+    ) -> HostArray:
+        """Renew the links of the asking nodes; return the other nodes whose links they took."""
+        q, m, d = len(asking), self.count, self.points.mean.shape[1]
+        if q < MANY or (d <= 6 and 16 * q < m):
+            if self.index is None or not self.index.has_room():
+                self.nodes.d2[asking] = 0.0
+                self.index = Index(self.nodes, self.points, power)
+            self._mirrored(asking, None if self.mirror is None else self.mirror.rank)
+            return self.index.relink(asking, gone, self.buffer)
+        self.index, like = None, placed(like, device, 8 * q * m * d)
+        with on_device_of(like):
+            points = self._mirrored(asking, like)
+            if 3 * q >= m:
+                return relink_all(self.nodes, points, power)
+            return relink_in_tiles(self.nodes, points, self.points.rank, asking, power)
+
+    def _mirrored(self, changed: HostArray, like: Array) -> Clusters:
+        """Return the points beside an array, sending only those that changed."""
+        if like is None or isinstance(like, np.ndarray):
+            self.mirror = None
+            return self.points
+        if self.mirror is None or moved_beside(like, self.mirror.rank) is not like:
+            self.mirror = clusters_beside(self.points, like)
+        else:
+            fresh, ids = (
+                clusters_beside(picked(self.points, changed), like),
+                moved_beside(changed, like),
+            )
+            put, slots = backend_of(like).put, len(self.buffer)
+            pairs = zip(self.mirror, fresh, strict=True)
+            with on_device_of(like):
+                parts = [put(old, ids, new) if old.shape[0] == slots else old for old, new in pairs]
+            self.mirror = Clusters(*parts)
+        return self.mirror

@@ -1,0 +1,211 @@
+"""Find the first neighbours of some nodes, and the nodes whose first neighbour they become."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._algorithms.following.nodes import CHANGED, CLEAN, DEAD, USED, Nodes
+from gpuclust._backends.contract import Side
+from gpuclust._backends.cpu import boxes
+from gpuclust._backends.cpu.exact import beats, distance
+from gpuclust._backends.cpu.lanes import NARROW, first_lane, keep, least, load, store
+from gpuclust._backends.cpu.walk import Walker, reach, walker, widen
+from gpuclust._backends.transfer import beside, to_host
+from gpuclust._jit import ZERO, jitable, kernel
+from gpuclust._model.clusters import Clusters, difference, in_order, picked
+from gpuclust._model.criteria import NEAREST, Criterion
+from gpuclust._search.neighbors import first_neighbors
+from gpuclust._search.partners import index, search
+from gpuclust._typing import HostArray
+
+_SKETCH, _SKETCH_FROM, _SAMPLE = 48, 96, 256  # columns, columns and points
+_WORTH_ORDERING = 2048  # queries
+
+
+def relink_all(nodes: Nodes, points: Clusters, power: float) -> HostArray:
+    """Search afresh for every node, wherever the points are; return those whose link moved."""
+    live = np.flatnonzero(nodes.state != DEAD)
+    live = live[np.argsort(to_host(points.rank)[live])]
+    link, d2 = first_neighbors(in_order(picked(points, beside(live, points.rank))), power)
+    link = live[to_host(link)]
+    moved = live[nodes.link[live] != link]
+    nodes.link[live], nodes.d2[live] = link, to_host(d2)
+    return moved
+
+
+def relink_in_tiles(
+    nodes: Nodes, points: Clusters, rank: HostArray, asking: HostArray, power: float
+) -> HostArray:
+    """Search for the asking nodes, and offer the changed to the rest; return those taken."""
+    clean, like, criterion = (
+        np.flatnonzero(nodes.state == CLEAN),
+        points.rank,
+        Criterion(power=power),
+    )
+
+    def side(ids: HostArray) -> Side:
+        placed = beside(ids, like)
+        return (
+            index(points, placed)
+            if len(asking) >= _WORTH_ORDERING
+            else Side(points, placed, placed)
+        )
+
+    # A later copy of a clean node loses every tie to it, and would only make more ties.
+    link, d2 = nodes.link[clean], nodes.d2[clean]
+    copy = (d2 == 0) & (rank[link] < rank[clean]) & (nodes.state[link] == CLEAN)
+    queries = side(asking)
+    found = search(queries, side(np.concatenate([clean[~copy], asking])), criterion)
+    asking = to_host(queries.ids)
+    nodes.link[asking], nodes.d2[asking] = to_host(found.partner), to_host(found.cost)
+    changed = asking[nodes.state[asking] == CHANGED]
+    if len(changed) == 0:
+        return changed
+    queries = side(clean)
+    clean = to_host(queries.ids)
+    link, d2 = nodes.link[clean], nodes.d2[clean]
+    found = search(queries, side(changed), criterion, 1, beside(d2, like))
+    new, cost = to_host(found.partner), to_host(found.cost)
+    wins = (new >= 0) & ((cost < d2) | ((cost == d2) & (rank[new] < rank[link])))
+    nodes.link[clean[wins]], nodes.d2[clean[wins]] = new[wins], cost[wins]
+    return clean[wins]
+
+
+class _View(NamedTuple):
+    """What the box tree holds of each slot."""
+
+    shown: Clusters  # The means are the points or their sketches, and the weights are ``d2``.
+    slack: HostArray  # how far rounding may have moved a sketch along each axis
+    tree: boxes.Tree
+    place: HostArray  # in the tree, or -1
+    tail: HostArray  # (1,) the next free place
+    state: Walker
+    scratch: HostArray
+
+
+class Index:
+    """A box tree over a level, with an unsorted tail for new nodes. It wears out.
+
+    Each box also knows the longest link under it, and so whether a point could shorten one.
+    In many dimensions the boxes are over a projection, which never lengthens a distance.
+    """
+
+    def __init__(self, nodes: Nodes, points: Clusters, power: float) -> None:
+        live, (slots, d) = np.flatnonzero(nodes.state != DEAD), points.mean.shape
+        self.nodes, self.points, self.power, self.basis = nodes, points, power, None
+        shown, slack = points._replace(weight=nodes.d2), np.zeros(slots)
+        if power == 2 and _SKETCH_FROM <= d <= 16384 and len(live) >= 2 * _SKETCH:
+            sample = points.mean[live[:: max(1, len(live) // _SAMPLE)]]
+            self.origin = sample[0] + (sample - sample[0]).mean(axis=0)
+            self.basis = _main_axes(sample - self.origin)
+            shown = shown._replace(mean=np.zeros((slots, _SKETCH)))
+            self._project(live, shown.mean, slack)
+        side = index(shown, live)
+        spare = 32 + (8 * math.isqrt(len(live)) if d <= 6 else len(live) // 2)
+        place = np.full(slots, -1)
+        place[side.ids] = np.arange(len(live))
+        tree, state = boxes.build(side, NEAREST, spare), walker(shown.mean.shape[1])
+        self.view = _View(shown, slack, tree, place, np.array([len(live)]), state, np.empty(d))
+        self.last_slot, self.moves_left = nodes.counters[USED] + spare, 8 * len(live) + 2048
+
+    def has_room(self) -> bool:
+        """Say whether the tail holds the new nodes, and the boxes are still tight enough."""
+        return bool(self.moves_left > 0 and self.nodes.counters[USED] <= self.last_slot)
+
+    def relink(self, asking: HostArray, gone: HostArray, out: HostArray) -> HostArray:
+        """Do what ``relink_in_tiles`` does, one node at a time."""
+        self.moves_left -= len(asking) + len(gone)
+        if self.basis is not None:
+            self._project(asking, self.view.shown.mean, self.view.slack)
+        return out[: _relink(self.view, self.nodes, self.points, asking, gone, self.power, out)]
+
+    def _project(self, ids: HostArray, sketches: HostArray, slack: HostArray) -> None:
+        some = picked(self.points, ids)
+        centred = difference(self.origin, 0.0, some.mean, some.residual)
+        sketches[ids], slack[ids] = centred @ self.basis, np.abs(centred).sum(axis=1) * 2.0**-36
+
+
+def _main_axes(centred: HostArray) -> HostArray:
+    """Return orthonormal columns that span most of a sample's variance."""
+    centred = centred / max(np.abs(centred).max(), 1e-300)
+    axes = centred[:_SKETCH].T
+    for _ in range(2):
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    return axes
+
+
+@jitable
+def _visit(
+    view: _View, nodes: Nodes, points: Clusters, i: int, power: float, out: HostArray, count: int
+) -> int:
+    """Walk the tree for node ``i``, adding to ``out`` the clean nodes that it takes over."""
+    tree, (_, _, span, _, bounds, path) = view.tree, view.state
+    widen(view.shown.mean[i], span)
+    for k in range(span.shape[1]):
+        span[0, k], span[1, k] = span[0, k] - view.slack[i], span[1, k] + view.slack[i]
+    leaves, unit, depth = len(tree.ids) // NARROW, len(tree.parent) - 1, 0
+    while True:
+        bound = reach(tree, unit, span, power)
+        lanes = load(tree.extremes, (unit, boxes.BASE, 0)) < math.inf
+        while True:
+            longest = load(tree.extremes, (unit, boxes.WEIGHT, 0))
+            lanes &= (bound <= nodes.d2[i]) | (bound <= longest if nodes.state[i] == CHANGED else 0)
+            if lanes:
+                lane = first_lane(lanes & (bound <= least(keep(lanes, bound, math.inf))))
+                lanes ^= 1 << lane
+                if unit >= leaves:
+                    break
+                j = tree.ids[unit * NARROW + lane]
+                d2 = distance(points, i, points, j, power, view.scratch)
+                if j != i and beats(d2, j, nodes.d2[i], nodes.link[i], points.rank):
+                    nodes.link[i], nodes.d2[i] = j, d2
+                if j != i and beats(d2, i, nodes.d2[j], nodes.link[j], points.rank):
+                    if nodes.state[j] == CLEAN and nodes.spot[j] < 0:
+                        nodes.spot[j], out[count], count = 0, j, count + 1
+                    nodes.link[j], nodes.d2[j] = i, d2
+                    tree.extremes[unit, boxes.WEIGHT, lane] = d2
+            elif depth:
+                depth -= 1
+                unit, lanes, bound = path[0, depth], path[1, depth], load(bounds, (depth, 0))
+            else:
+                return count
+        path[0, depth], path[1, depth] = unit, lanes
+        store(bounds, (depth, 0), bound)
+        unit, depth = tree.first_child[unit] + lane, depth + 1
+
+
+@kernel
+def _show(view: _View, asking: HostArray) -> None:
+    for i in asking:
+        if view.place[i] < 0:
+            view.place[i] = view.tail[0]
+            view.tail[0] += 1
+        boxes.put(view.tree, view.place[i], view.shown, i, i, ZERO)
+
+
+@kernel
+def _relink(
+    view: _View,
+    nodes: Nodes,
+    points: Clusters,
+    asking: HostArray,
+    gone: HostArray,
+    power: float,
+    out: HostArray,
+) -> int:
+    for i in gone:
+        if view.place[i] >= 0:
+            boxes.remove(view.tree, view.place[i])
+    for i in asking:
+        nodes.d2[i] = 0.0  # They search for themselves, so the boxes need not draw others to them.
+    _show(view, asking)
+    for i in asking:
+        nodes.link[i], nodes.d2[i] = -1, math.inf
+    count = 0
+    for i in asking:
+        count = _visit(view, nodes, points, i, power, out, count)
+    _show(view, asking)
+    for place in range(count):
+        nodes.spot[out[place]] = -1
+    return count

@@ -1,0 +1,100 @@
+"""Greedy merging of cluster features, filtered by a matrix of lower bounds on ``d2``."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._algorithms.greedy.matrix import (
+    BOUNDS,
+    Rows,
+    merge_down,
+    merge_in_matrix,
+    new_rows,
+    reread,
+)
+from gpuclust._algorithms.greedy.queue import Queue, logged, new_queue, restart
+from gpuclust._backends.cpu.lanes import NARROW, load, smaller, store
+from gpuclust._backends.cpu.pairwise import distance_matrix, distance_rows, padded, set_column
+from gpuclust._backends.cpu.threads import aligned, in_ranges
+from gpuclust._jit import ZERO, kernel
+from gpuclust._model.clusters import Clusters, difference
+from gpuclust._model.criteria import Criterion
+from gpuclust._model.dendrogram import Merges
+from gpuclust._typing import HostArray
+
+_ONE_CALL = 10**7  # multiply-adds in a matrix that is not worth a second thread
+
+
+class Workspace(NamedTuple):
+    """All the memory to merge ``m`` clusters in one compiled call, again and again."""
+
+    rows: Rows
+    queue: Queue
+    points: HostArray  # (m, d)
+    columns: HostArray  # the same, as ``as_columns`` lays them out
+
+
+def workspace(clusters: Clusters, criterion: Criterion) -> Workspace:
+    """Return the memory to merge whatever these arrays hold at the time."""
+    (m, d), width = clusters.mean.shape, padded(len(clusters.rank))
+    columns = aligned((width // NARROW, d, NARROW), np.float64)
+    columns[-1] = math.inf
+    rows = new_rows(BOUNDS, criterion, clusters, aligned((m, width), np.float64))
+    queue = new_queue(clusters.rank, np.zeros(m))
+    return Workspace(rows, queue, np.empty((m, d)), columns)
+
+
+@kernel
+def _centre(clusters: Clusters, points: HostArray) -> None:
+    """Write each centre less the first."""
+    origin, rest = clusters.mean[0], clusters.residual[0]
+    for i in range(len(points)):
+        point, mean, residual = points[i], clusters.mean[i], clusters.residual[i]
+        for k in range(len(point)):
+            point[k] = difference(origin[k], rest[k], mean[k], residual[k])
+
+
+@kernel
+def _lower(matrix: HostArray, d: int, lengths: HostArray, start: int, stop: int) -> None:
+    """Turn distances between centred points into bounds. ``lengths`` is a copy of row 0.
+
+    Centring moved each point by 2^-51 of its length at most; 2^-40 of d2 absorbs the cross term.
+    """
+    shrink = 1 - 2.0**-39 - d * 2.0**-52
+    for i in range(start, stop):
+        for j in range(0, matrix.shape[1], NARROW):
+            doubt = (smaller(load(lengths, (j,)), 1e300) + lengths[i]) * 2.0**-60
+            store(matrix, (i, j), load(matrix, (i, j)) * shrink - doubt)
+
+
+@kernel
+def merge_all(work: Workspace, target: int) -> None:
+    """Merge the workspace's clusters, in place, until ``target`` are left."""
+    rows, queue, points, columns = work
+    _centre(rows.clusters, points)
+    for slot in range(len(points)):
+        set_column(columns, slot, points[slot])
+        queue.key[slot] = -math.inf
+    reread(rows)
+    restart(queue)
+    distance_rows(points, rows.row, columns, ZERO, 2.0, 1.0, rows.matrix, rows.row)
+    for j in range(len(rows.costs)):
+        rows.costs[j] = rows.matrix[0, j]
+    _lower(rows.matrix, points.shape[1], rows.costs, ZERO, len(points))
+    merge_down(rows, queue, target, len(points) ** 3)
+
+
+def merge_under_bounds(clusters: Clusters, criterion: Criterion, target: int) -> Merges:
+    """Merge host clusters, in place, until ``target`` are left. The merges name places."""
+    m, d = clusters.mean.shape
+    if m * m * (d + 16) <= _ONE_CALL:
+        work = workspace(clusters, criterion)
+        merge_all(work, target)
+        return logged(work.queue)
+    points = np.empty((m, d))
+    _centre(clusters, points)
+    matrix = distance_matrix(points, 2.0, 1.0)
+    lengths = matrix[0].copy()
+    in_ranges(lambda *span: _lower(matrix, d, lengths, *span), m, matrix.size / 4)
+    return merge_in_matrix(BOUNDS, criterion, clusters, matrix, target)

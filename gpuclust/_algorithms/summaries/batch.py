@@ -1,0 +1,101 @@
+"""BIRCH's summary, a block at a time: every row looks for its subcluster at once.
+
+Rows within the threshold of their nearest subcluster cannot push its radius past it, so they
+all join. Those beyond it join together, if together they fit. A sample of the rest found new
+subclusters, through a CF-tree of their own, and the others then look again.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from gpuclust._algorithms.groups import merged_by_label, numbered
+from gpuclust._algorithms.summaries.tree import TreeSummary, condensed
+from gpuclust._backends import backend_of
+from gpuclust._backends.devices import clusters_beside
+from gpuclust._backends.memory import require
+from gpuclust._backends.transfer import clusters_to_host
+from gpuclust._model.arrays import arange, full, gather, namespace
+from gpuclust._model.clusters import Clusters, blank, concatenate, in_order, picked, subset
+from gpuclust._model.criteria import INTRA, Criterion
+from gpuclust._search.neighbors import nearest_among
+from gpuclust._search.partners import pair_costs
+
+_FOUNDERS = 4096  # rows
+
+
+def block_rows(d: int) -> int:
+    """Return the rows in a block. It depends on nothing but the columns, as results do on it."""
+    return max(1024, min(65536, 2**23 // d))
+
+
+@dataclass
+class BatchSummary:
+    """Subclusters in order of age, on the device that the last rows came from."""
+
+    threshold: float
+    branching: int
+    cap: int
+    held: Clusters
+    block: int
+    on_host: ClassVar[bool] = False
+
+    @property
+    def breadth(self) -> int:
+        """About how many clusters a row is compared with."""
+        return min(self.cap, max(self.count, _FOUNDERS))
+
+    @property
+    def count(self) -> int:
+        """The number of subclusters."""
+        return int(self.held.weight.shape[0])
+
+    def subclusters(self) -> Clusters:
+        """Return a copy of the subclusters, on the host."""
+        return subset(clusters_to_host(self.held), np.arange(self.count))
+
+    def emptied(self) -> Self:
+        """Return a summary like this one with nothing in it."""
+        return replace(self, held=blank(0, self.held.mean.shape[1]))
+
+    def insert(self, incoming: Clusters) -> None:
+        """Let clusters in, all at once."""
+        like, d = incoming.rank, incoming.mean.shape[1]
+        self.held = clusters_beside(self.held, like)
+        while (incoming := self._absorb(incoming)).rank.shape[0]:
+            n, own = incoming.rank.shape[0], incoming.rank
+            chosen = own % -(-n // max(_FOUNDERS, self.count)) == 0
+            founders, others = backend_of(own).select(chosen, ~chosen)
+            require(48 * d * (self.count + founders.shape[0]), None, "This summary", like)
+            tree = TreeSummary.empty(d, self.threshold, self.branching)
+            tree.insert(picked(incoming, founders))
+            self.held = in_order(concatenate(self.held, clusters_beside(tree.subclusters(), like)))
+            if self.count > self.cap:
+                tree = condensed(self.subclusters(), replace(tree, cap=self.cap))[0]
+                self.threshold = tree.threshold
+                self.held = clusters_beside(tree.subclusters(), like)
+            incoming = in_order(picked(incoming, others))
+
+    def _absorb(self, incoming: Clusters) -> Clusters:
+        """Merge what fits into its nearest subcluster, and return the rest."""
+        incoming, m, n = in_order(incoming), self.count, incoming.rank.shape[0]
+        if m == 0 or n == 0:
+            return incoming
+        own, limit = incoming.rank, self.threshold**2
+        backend, xp = backend_of(own), namespace(own)
+        nearest, d2 = nearest_among(incoming, self.held)
+        group = 2 * nearest + xp.astype(d2 + incoming.sse / incoming.weight > limit, xp.int64)
+        first = backend.put_min(full(2 * m, n, own), group, own)
+        labels, leaders = numbered(gather(first, group))
+        both = concatenate(self.held, merged_by_label(incoming, labels, leaders))
+        ids, refused = arange(m, own), []
+        for side in (first[0::2], first[1::2]):
+            other = m + gather(labels, xp.minimum(side, n - 1))
+            sse = pair_costs(both, ids, both, other, Criterion(INTRA))
+            fits = sse <= limit * (both.weight[:m] + gather(both.weight, other))
+            both = backend.merge(both, ids, other, fits & (side < n))
+            refused.append(~fits)
+        self.held = in_order(subset(both, ids))
+        (rest,) = backend.select(gather(xp.concat(refused), m * (group % 2) + nearest))
+        return in_order(picked(incoming, rest))

@@ -1,0 +1,225 @@
+"""The CF-tree of Zhang, Ramakrishnan and Livny, in flat arrays.
+
+A cluster descends to the nearest entry at each level. It joins the subcluster that it reaches if
+the radius stays within the threshold, and is a new one if not. An overfull node splits around
+its two farthest entries.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpuclust._backends.cpu.exact import copy_cluster, distance, pull_in
+from gpuclust._backends.cpu.lanes import NARROW, at, first_lane, least, load, smaller, splat, store
+from gpuclust._backends.cpu.pairwise import padded, set_column, squared_gaps
+from gpuclust._backends.cpu.threads import aligned
+from gpuclust._backends.memory import require
+from gpuclust._jit import jitable, kernel
+from gpuclust._model.clusters import Clusters, blank
+from gpuclust._model.criteria import INTRA, MEAN, merge_cost
+from gpuclust._typing import HostArray
+
+NODES, SUBCLUSTERS, ROOT, HEIGHT = range(4)
+#: Scratch of shapes (nodes, 2), (2, w) and (d,): the path down, distances, and a point.
+Work: TypeAlias = tuple[HostArray, HostArray, HostArray]
+
+
+class CFTree(NamedTuple):
+    """Nodes of ``w`` places each. Node 0 is the first leaf."""
+
+    subclusters: Clusters  # in order of age
+    centres: HostArray  # (nodes w / 16, d, 16): each entry's mean, or infinity in a spare place
+    mass: HostArray  # (nodes, w): the weight under each entry of an inner node
+    child: HostArray  # (nodes, w): a node; or in a leaf, a subcluster
+    size: HostArray  # (nodes,)
+    following: HostArray  # (nodes,): the next leaf, or -1
+    counters: HostArray  # the nodes and subclusters in use, the root, and the levels above leaves
+
+
+def empty_tree(d: int, branching: int, nodes: int = 4, subclusters: int = 64) -> CFTree:
+    """Return a tree that is one empty leaf, with room for more."""
+    width = padded(branching + 1)
+    needed = 8 * (nodes * width * (d + 2) + subclusters * (2 * d + 3))
+    require(needed, None, f"A CF-tree of {subclusters:,} subclusters")
+    centres = aligned((nodes * width // NARROW, d, NARROW), np.float64)
+    centres[:] = math.inf
+    links = np.zeros((nodes, width), np.int64), np.zeros(nodes, np.int64), np.full(nodes, -1)
+    counters = np.array([1, 0, 0, 0])
+    return CFTree(blank(subclusters, d), centres, np.zeros((nodes, width)), *links, counters)
+
+
+def enlarged(tree: CFTree, branching: int) -> CFTree:
+    """Return the tree with twice the room that it uses."""
+    nodes, count, _, height = tree.counters.tolist()
+    room = max(len(tree.size), 2 * (nodes + height + 2)), max(len(tree.subclusters.rank), 2 * count)
+    larger = empty_tree(tree.centres.shape[1], branching, *room)
+    for new, old in zip((*larger[0], *larger[1:]), (*tree[0], *tree[1:]), strict=True):
+        new[: len(old)] = old
+    return larger
+
+
+def leaf_order(tree: CFTree) -> HostArray:
+    """Return the subclusters leaf by leaf, so that neighbours are mostly near each other."""
+    order = np.empty(tree.counters[SUBCLUSTERS], np.int64)
+    _list_leaves(tree, order)
+    return order
+
+
+@kernel
+def _list_leaves(tree: CFTree, order: HostArray) -> None:
+    leaf = count = 0
+    while leaf >= 0:
+        for place in range(tree.size[leaf]):
+            order[count + place] = tree.child[leaf, place]
+        leaf, count = tree.following[leaf], count + tree.size[leaf]
+
+
+@jitable
+def _measure(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> float:
+    """Write the squared distance from a point to each entry of a node; return the least."""
+    first, lowest = node * (len(gaps) // NARROW), splat(math.inf)
+    for unit in range((tree.size[at(node)] + NARROW - 1) // NARROW):
+        lanes = squared_gaps(tree.centres, first + unit, point)
+        store(gaps, (unit * NARROW,), lanes)
+        lowest = smaller(lowest, lanes)
+    return float(least(lowest))
+
+
+@jitable
+def _nearest(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> int:
+    lowest, place = _measure(tree, node, point, gaps), 0
+    for start in range((tree.size[at(node)] - 1) // NARROW * NARROW, -1, -NARROW):
+        lanes = load(gaps, (start,)) <= lowest
+        place = start + first_lane(lanes) if lanes else place
+    return place
+
+
+@jitable
+def _read(tree: CFTree, node: int, place: int, point: HostArray) -> None:
+    slot = node * tree.child.shape[1] + place
+    for k in range(len(point)):
+        point[k] = tree.centres[slot // NARROW, k, slot % NARROW]
+
+
+@jitable
+def _weigh_in(tree: CFTree, node: int, place: int, point: HostArray, weight: float) -> None:
+    """Add weight at a point to an inner entry."""
+    tree.mass[at(node), at(place)] += weight
+    slot, share = node * tree.child.shape[1] + place, weight / tree.mass[at(node), at(place)]
+    unit, lane = tree.centres[at(slot // NARROW)], at(slot % NARROW)
+    for k in range(len(point)):
+        unit[k, lane] += share * (point[k] - unit[k, lane])
+
+
+@jitable
+def _append(tree: CFTree, node: int, child: int, point: HostArray, mass: float) -> None:
+    place = tree.size[node]
+    set_column(tree.centres, node * tree.child.shape[1] + place, point)
+    tree.child[node, place], tree.mass[node, place], tree.size[node] = child, mass, place + 1
+
+
+@kernel
+def _summarise(
+    tree: CFTree, parent: int, place: int, node: int, leaf: bool, point: HostArray
+) -> None:
+    """Make an inner entry stand for a node."""
+    tree.child[parent, place], tree.mass[parent, place] = node, 0.0
+    tree.size[parent] = max(tree.size[parent], place + 1)
+    for entry in range(tree.size[node]):
+        _read(tree, node, entry, point)
+        if entry == 0:
+            set_column(tree.centres, parent * tree.child.shape[1] + place, point)
+        mass = tree.subclusters.weight[tree.child[node, entry]] if leaf else tree.mass[node, entry]
+        _weigh_in(tree, parent, place, point, mass)
+
+
+@kernel
+def _split(tree: CFTree, node: int, gaps: HostArray, point: HostArray) -> int:
+    """Move the entries nearer to the later of the farthest pair to a new node; return it."""
+    size, widest, a, b = tree.size[node], -1.0, 0, 1
+    for i in range(size):
+        _read(tree, node, i, point)
+        _measure(tree, node, point, gaps[0])
+        for j in range(i + 1, size):
+            if gaps[0, j] > widest:
+                widest, a, b = gaps[0, j], i, j
+    for side in range(2):
+        _read(tree, node, b if side else a, point)
+        _measure(tree, node, point, gaps[side])
+    twin, tree.size[node] = tree.counters[NODES], 0
+    tree.counters[NODES] += 1
+    tree.following[twin], tree.following[node] = tree.following[node], twin
+    for i in range(size):
+        side = node if gaps[0, i] < gaps[1, i] or i == a else twin
+        _read(tree, node, i, point)
+        _append(tree, side, tree.child[node, i], point, tree.mass[node, i])
+    for k in range(len(point)):
+        point[k] = math.inf
+    for i in range(tree.size[node], size):
+        set_column(tree.centres, node * tree.child.shape[1] + i, point)
+    return int(twin)
+
+
+@kernel
+def _relieve(tree: CFTree, node: int, branching: int, work: Work) -> None:
+    """Split an overfull leaf, and each node on the path to it that this overfills."""
+    path, gaps, point = work
+    counters, depth, leaf = tree.counters, tree.counters[HEIGHT], node >= 0
+    while tree.size[node] > branching:
+        twin = _split(tree, node, gaps, point)
+        if depth:
+            depth -= 1
+            parent, place = path[depth, 0], path[depth, 1]
+        else:
+            parent, place = counters[NODES], 0
+            counters[ROOT], counters[NODES] = parent, parent + 1
+            counters[HEIGHT] += 1
+        _summarise(tree, parent, place, node, leaf, point)
+        _summarise(tree, parent, tree.size[parent], twin, leaf, point)
+        node, leaf = parent, parent < 0
+
+
+@kernel
+def insert(
+    tree: CFTree,
+    incoming: Clusters,
+    start: int,
+    limits: tuple[float, int, int],
+    joined: HostArray,
+    work: Work,
+) -> int:
+    """Insert clusters from ``start`` on, and write the subcluster that each ``joined``.
+
+    ``limits`` are the squared threshold, the branching factor and the most subclusters. Returns
+    where it stopped: early, if it ran out of room or passed that most.
+    """
+    (limit, branching, most), (path, gaps, scratch) = limits, work
+    counters, held, row = tree.counters, tree.subclusters, gaps[0]
+    for i in range(start, len(incoming.weight)):
+        count, node, height = counters[SUBCLUSTERS], counters[ROOT], counters[HEIGHT]
+        if count > most or count == len(held.weight):
+            return i
+        if counters[NODES] + height + 2 > len(tree.size):
+            return i
+        point, weight = incoming.mean[at(i)], incoming.weight[at(i)]
+        place = _nearest(tree, node, point, row)
+        for depth in range(height):
+            path[depth, 0], path[depth, 1] = node, place
+            _weigh_in(tree, node, place, point, weight)
+            node = tree.child[at(node), at(place)]
+            place = _nearest(tree, node, point, row)
+        j = tree.child[at(node), at(place)]
+        d2 = distance(held, j, incoming, i, 2.0, scratch)
+        sse = merge_cost(INTRA, d2, held.weight[j], held.sse[j], weight, incoming.sse[i])
+        if count and sse <= limit * (held.weight[j] + weight):
+            pull_in(held, j, incoming, i, MEAN, d2)
+            set_column(tree.centres, node * len(row) + place, held.mean[j])
+            joined[i] = j
+        else:
+            copy_cluster(held, count, incoming, i)
+            _append(tree, node, count, point, 0.0)
+            joined[i], counters[SUBCLUSTERS] = count, count + 1
+            if tree.size[node] > branching:
+                _relieve(tree, node, branching, work)
+    return len(incoming.weight)

@@ -1,0 +1,61 @@
+"""Give rows the label of their nearest subcluster, or of their nearest refined centre."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpuclust._algorithms.summaries.cftree import leaf_order
+from gpuclust._algorithms.summaries.scaling import Scaling
+from gpuclust._algorithms.summaries.stream import Summary
+from gpuclust._algorithms.summaries.tree import Trail, TreeSummary
+from gpuclust._backends import backend_of
+from gpuclust._backends.cpu.landmarks import Landmarks
+from gpuclust._backends.cpu.pairwise import cross_distances
+from gpuclust._backends.devices import moved_beside
+from gpuclust._model.arrays import gather
+from gpuclust._model.clusters import of_rows
+from gpuclust._search.neighbors import nearest_among, nearest_from
+from gpuclust._typing import Array, HostArray
+
+_MOST_LANDMARKS = 16384  # Their table grows with the square.
+
+
+class Labeller(NamedTuple):
+    """All that is needed to label rows, and so all that is sent to a worker."""
+
+    scaling: Scaling | None
+    centres: HostArray
+    labels: HostArray | None = None  # of the centres; by default, their places
+
+    def scaled(self, rows: Array) -> Array:
+        """Return rows in the centres' space."""
+        return rows if self.scaling is None else self.scaling.applied(rows)
+
+    def label(self, rows: Array, _: int = 0) -> Array:
+        """Return the label of each row's nearest centre."""
+        centres = of_rows(moved_beside(self.centres, rows))
+        nearest = nearest_among(of_rows(self.scaled(rows)), centres)[0]
+        return nearest if self.labels is None else gather(moved_beside(self.labels, rows), nearest)
+
+    def guided(
+        self, trail: Trail | None, summary: Summary, n: int
+    ) -> Callable[[Array, int], Array]:
+        """Return a function like ``label`` for the ``n`` rows that left a trail through a tree."""
+        m = len(self.centres)
+        if not (trail and trail.events and isinstance(summary, TreeSummary)):
+            return self.label
+        if m > min(n / 16, _MOST_LANDMARKS):
+            return self.label
+        guesses, landmarks = trail.ends(leaf_order(summary.tree)), Landmarks(self.centres)
+
+        def label(rows: Array, start: int) -> Array:
+            if not backend_of(rows).ON_HOST:
+                return self.label(rows)
+            return nearest_from(self.scaled(rows), guesses[start : start + len(rows)], landmarks)
+
+        return label
+
+    def distances(self, rows: Array, _: int = 0) -> Array:
+        """Return the distance from each row to each centre."""
+        backend = backend_of(rows)
+        between = cross_distances if backend.ON_HOST else backend.distances
+        return between(self.scaled(rows), moved_beside(self.centres, rows), 2.0, 2.0)

@@ -1,0 +1,168 @@
+"""Feed a summary so that nothing depends on how the rows were batched.
+
+Whatever happens to several rows together, be it calibration, a batch insertion or ageing,
+happens at fixed positions counted from the start. Rows wait until their block is whole.
+"""
+
+import copy
+import math
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuclust._algorithms.summaries.batch import BatchSummary
+from gpuclust._algorithms.summaries.scaling import Calibration, Scaling
+from gpuclust._algorithms.summaries.tree import Trail, TreeSummary
+from gpuclust._algorithms.summaries.window import Window
+from gpuclust._backends.devices import moved_beside
+from gpuclust._model.arrays import namespace
+from gpuclust._model.clusters import Clusters, in_order, of_rows, subset
+from gpuclust._typing import Array, HostArray
+
+Summary: TypeAlias = Window | TreeSummary | BatchSummary
+
+#: The rows that a stream learns its scaling and threshold from.
+FIRST_BLOCK = 4096
+#: A subcluster is dropped when it weighs less than this share of an average new row.
+FADED = 2.0**-6
+
+
+@dataclass
+class Stream:
+    """A summary, and the rows that are waiting to enter it."""
+
+    summary: Summary
+    half_life: float | None = None
+    calibration: Calibration | None = None
+    scaling: Scaling | None = None
+    seen: int = 0  # rows in the summary
+    mass: float = 0.0  # their weight when they came, counted only with a half-life
+    #: Rows since the summary was last aged. Until it is again, new rows weigh more instead.
+    lag: int = 0
+    waiting: list[tuple[Array, HostArray | None]] = field(default_factory=list)
+    waiting_rows: int = 0
+
+    def feed(self, rows: Array, weight: HostArray | None, trail: Trail | None = None) -> None:
+        """Take rows whose weights are above 0, and keep no view of them."""
+        n = rows.shape[0]
+        if self.waiting_rows + n < (FIRST_BLOCK if self.calibration else self._block):
+            weight = None if weight is None else weight.copy()
+            self.waiting.append((namespace(rows).asarray(rows, copy=True), weight))
+            self.waiting_rows += n
+            return
+        if self.waiting:
+            rows, weight = _joined([*self.waiting, (rows, weight)])
+            self.waiting, self.waiting_rows, n = [], 0, rows.shape[0]
+        if self.calibration:
+            self._calibrate(*_part(rows, weight, 0, FIRST_BLOCK))
+        whole = n - n % self._block
+        self._enter(*_part(rows, weight, 0, whole), trail)
+        if whole < n:
+            self.feed(*_part(rows, weight, whole, n))
+
+    def finished(self) -> "Stream":
+        """Return the stream with no rows waiting: a copy, if some are."""
+        if not self.waiting:
+            return self
+        twin = replace(self, summary=copy.deepcopy(self.summary), waiting=[], waiting_rows=0)
+        rows, weight = _joined(self.waiting)
+        if twin.calibration:
+            twin._calibrate(rows, weight)
+        twin._enter(rows, weight, None)
+        return twin
+
+    def subclusters(self) -> Clusters:
+        """Return a finished stream's subclusters, on the host, as they weigh now."""
+        return self.aged(self.summary.subclusters(), self.lag)
+
+    def aged(self, clusters: Clusters, rows: int) -> Clusters:
+        """Return what is left of some clusters after so many more rows, ranked as they were."""
+        if self.half_life is None:
+            return clusters
+        factor = 2.0 ** (-rows / self.half_life)
+        clusters = clusters._replace(weight=clusters.weight * factor, sse=clusters.sse * factor)
+        lightest = FADED * self.mass / max(self.seen, 1)
+        if rows <= self._period:  # Something must be left, even if the latest rows are light.
+            lightest = min(lightest, clusters.weight.max(initial=0))
+        return subset(clusters, np.flatnonzero(clusters.weight >= lightest))
+
+    def merged(self, other: "Stream", later: bool = False) -> "Stream":
+        """Return a stream of both streams' rows: side by side, or with the other's ``later``."""
+        ours, theirs = copy.deepcopy(self).finished(), other.finished()
+        if not np.array_equal(np.array(ours.scaling), np.array(theirs.scaling)):
+            raise ValueError(
+                "These summaries were scaled differently, so they cannot be merged. Scale all the "
+                "rows in one way first, and fit with scale=None."
+            )
+        if ours.half_life:
+            ours.lag += theirs.seen if later else 0
+            ours._age()
+        if not isinstance(ours.summary, Window):
+            ours.summary.threshold = max(ours.summary.threshold, theirs.summary.threshold)
+        ours.summary.insert(in_order(theirs.subclusters()))
+        ours.seen, ours.mass = ours.seen + theirs.seen, ours.mass + theirs.mass
+        return ours
+
+    def calibrated(self, scaling: Scaling | None, threshold: float | None) -> None:
+        """Take what ``Calibration`` has learnt."""
+        self.scaling, self.calibration = scaling, None
+        if threshold is not None and not isinstance(self.summary, Window):
+            self.summary.threshold = threshold
+
+    def _calibrate(self, rows: Array, weight: HostArray | None) -> None:
+        assert self.calibration is not None
+        self.calibrated(*self.calibration.learnt(lambda function, _: function(rows, weight)))
+
+    @property
+    def _period(self) -> int:
+        """The rows between two ageings: about a half-life, unless that is very short."""
+        if self.half_life is None:
+            return 2**62
+        rows = math.ceil(min(max(self.half_life, 256), 8 * self.half_life, 2**62))
+        return rows - rows % min(self.summary.block, rows)
+
+    @property
+    def _block(self) -> int:
+        return min(self.summary.block, self._period)
+
+    def _enter(self, rows: Array, weight: HostArray | None, trail: Trail | None) -> None:
+        start, n, period = 0, rows.shape[0], self._period
+        while start < n:
+            count = min(n - start, period - self.lag, n if self.summary.block == 1 else self._block)
+            part, mass = _part(rows, weight, start, start + count)
+            if self.half_life is not None:
+                mass = np.ones(count) if mass is None else mass
+                self.mass = float(np.cumsum(np.append(self.mass, mass))[-1])  # In a fixed order.
+                mass = mass * np.exp2((self.lag + 1 + np.arange(count)) / self.half_life)
+                self.lag += count
+            part = self.scaling.applied(part) if self.scaling else part
+            incoming = of_rows(part, None if mass is None else moved_beside(mass, part))
+            if isinstance(self.summary, TreeSummary) and self.half_life is None:
+                self.summary.insert(incoming, trail)
+            else:
+                self.summary.insert(incoming)
+            start, self.seen = start + count, self.seen + count
+            if self.lag == period:
+                self._age()
+
+    def _age(self) -> None:
+        left, self.summary, self.lag = self.subclusters(), self.summary.emptied(), 0
+        if isinstance(self.summary, BatchSummary):
+            self.summary.held = in_order(left)
+        else:
+            self.summary.insert(left)
+
+
+def _part(
+    rows: Array, weight: HostArray | None, start: int, stop: int
+) -> tuple[Array, HostArray | None]:
+    return rows[start:stop, :], None if weight is None else weight[start:stop]
+
+
+def _joined(parts: list[tuple[Array, HostArray | None]]) -> tuple[Array, HostArray | None]:
+    like = parts[-1][0]
+    rows = namespace(like).concat([moved_beside(rows, like) for rows, _ in parts])
+    if all(weight is None for _, weight in parts):
+        return rows, None
+    return rows, np.concatenate([np.ones(x.shape[0]) if w is None else w for x, w in parts])

@@ -1,0 +1,144 @@
+"""The window of Tu, Lu, Yuan, Tang and Yang: fill it with rows, merge it down, and repeat."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from gpuclust._algorithms.greedy.bounds import Workspace, merge_all, workspace
+from gpuclust._algorithms.greedy.queue import DEAD, LOGGED
+from gpuclust._algorithms.hierarchy import centres_for, merge_means
+from gpuclust._backends import backend_of
+from gpuclust._backends.cpu.exact import absorb, copy_cluster
+from gpuclust._backends.devices import clusters_beside
+from gpuclust._backends.transfer import beside, clusters_to_host
+from gpuclust._jit import ZERO, kernel
+from gpuclust._model.clusters import Clusters, blank, section, subset
+from gpuclust._model.criteria import DISTANCE, MEAN, SUM, WARD
+from gpuclust._model.dendrogram import Merges, chained
+from gpuclust._model.linkages import LINKAGES
+from gpuclust._typing import Array, HostArray
+
+SMALL = 1024  # places
+
+
+@dataclass
+class Window:
+    """Clusters in order of age. It merges only when a row finds it full."""
+
+    linkage: str
+    least: int
+    most: int
+    held: Clusters  # on the host; room for ``most`` comes when it is needed
+    count: int = 0
+    block: ClassVar[int] = 1
+    threshold: ClassVar[float] = math.inf
+
+    @property
+    def breadth(self) -> int:
+        """About how many clusters a row is compared with."""
+        return self.most
+
+    @property
+    def on_host(self) -> bool:
+        """Whether a device is no use."""
+        return self.most <= SMALL
+
+    def subclusters(self) -> Clusters:
+        """Return a copy of the clusters."""
+        return subset(self.held, np.arange(self.count))
+
+    def emptied(self) -> Self:
+        """Return a window like this one with nothing in it."""
+        return replace(self, held=blank(0, self.held.mean.shape[1]), count=0)
+
+    def insert(self, incoming: Clusters) -> None:
+        """Let clusters in, in order."""
+        like, incoming = incoming.rank, clusters_to_host(incoming)
+        n, d = incoming.mean.shape
+        if (needed := min(self.count + n, self.most)) > len(self.held.rank):
+            held, self.held = self.subclusters(), blank(min(2 * needed, self.most), d)
+            _append(self.held, 0, held, 0)
+        self.count, taken = _append(self.held, self.count, incoming, 0)
+        if taken < n and self.on_host:
+            criterion = LINKAGES[self.linkage].criterion
+            compared = blank(self.most, d) if criterion.placement == SUM else self.held
+            work, step = workspace(compared, criterion), max(1, 10**8 // self._effort(d))
+            for start in range(taken, n, step):
+                part = section(incoming, slice(start, start + step))
+                self.count = _slide(self.held, self.count, part, work, self.least)
+            return
+        while taken < n:
+            merges, live = self._cheapest_merges(like), np.ones(self.most, np.int64)
+            live[merges.right] = DEAD
+            _replay(self.held, merges, len(merges.cost), np.empty(d))
+            self.count, taken = _append(self.held, _close_up(self.held, live), incoming, taken)
+
+    def _effort(self, d: int) -> int:
+        """Return the rough nanoseconds that a row costs."""
+        return self.most**2 * (d + 16) // (8 * (self.most - self.least)) + 1
+
+    def _cheapest_merges(self, like: Array) -> Merges:
+        """Return what greedy merging would do, from the batched agglomeration beside ``like``."""
+        method, wanted, held = LINKAGES[self.linkage], self.most - self.least, self.subclusters()
+        first = backend_of(held.rank).first_copies(held.mean)
+        # Copies cost nothing, so they go first; in rounds they would merge a pair at a time.
+        free = (first != held.rank) & (method.criterion.placement != SUM)
+        if method.criterion.cost not in (WARD, DISTANCE):
+            free &= (held.sse == 0) & (held.sse[first] == 0)
+        copies = np.flatnonzero(free)
+        copies = copies[np.argsort(first[copies], kind="stable")]
+        merges = Merges(first[copies], copies, np.zeros(len(copies)))
+        if len(copies) < wanted:
+            _replay(held, merges, len(copies), np.empty(held.mean.shape[1]))
+            rest = clusters_beside(held, like)
+            ids = beside(np.flatnonzero(~free), like)
+            later = merge_means(centres_for(rest, method), ids, method, None, self.least)
+            merges = chained([merges, method.finished(later, self.most)])
+        return merges.at(slice(wanted))
+
+
+@kernel
+def _append(held: Clusters, count: int, incoming: Clusters, taken: int) -> tuple[int, int]:
+    """Copy in what fits, from place ``taken`` on; return the new ``count`` and ``taken``."""
+    while count < len(held.weight) and taken < len(incoming.weight):
+        copy_cluster(held, count, incoming, taken)
+        count, taken = count + 1, taken + 1
+    return count, taken
+
+
+@kernel
+def _replay(held: Clusters, merges: Merges, count: int, scratch: HostArray) -> None:
+    for step in range(count):
+        absorb(held, merges.left[step], held, merges.right[step], MEAN + ZERO, scratch)
+
+
+@kernel
+def _close_up(held: Clusters, birth: HostArray) -> int:
+    """Move the clusters that are not dead to the front; return their number."""
+    count = 0
+    for slot in range(len(birth)):
+        if birth[slot] != DEAD:
+            if count < slot:
+                copy_cluster(held, count, held, slot)
+            count += 1
+    return count
+
+
+@kernel
+def _slide(held: Clusters, count: int, incoming: Clusters, work: Workspace, least: int) -> int:
+    """Let all of ``incoming`` through a small window; return how many clusters it then holds."""
+    compared, sums = work.rows.clusters, work.rows.criterion.placement == SUM
+    count, taken = _append(held, count, incoming, ZERO)
+    while taken < len(incoming.weight):
+        for slot in range(count if sums else 0):
+            compared.weight[slot] = held.weight[slot]
+            for k in range(held.mean.shape[1]):
+                compared.mean[slot, k] = held.mean[slot, k] * held.weight[slot]
+                compared.residual[slot, k] = 0.0
+        merge_all(work, least)
+        if sums:
+            _replay(held, work.queue.log, work.queue.counters[LOGGED], work.rows.scratch)
+        count, taken = _append(held, _close_up(held, work.queue.birth), incoming, taken)
+    return count

@@ -1,0 +1,102 @@
+"""Read rows a block at a time, so that they need not fit in memory, nor on the GPU."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, TypeVar
+
+import array_api_compat
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._algorithms.summaries.stream import Stream
+from gpuclust._algorithms.summaries.tree import Trail
+from gpuclust._api import inputs
+from gpuclust._backends.devices import Home, moved_beside, on_device_of, placed
+from gpuclust._model.arrays import gather, namespace
+from gpuclust._typing import Array, Device, HostArray
+
+Result = TypeVar("Result")
+
+#: Values in a block.
+BLOCK = 1 << 22
+
+
+class Blocks:
+    """An array, a sparse matrix, or anything with a shape that slices as HDF5 and Zarr do.
+
+    ``against`` is how many points each row will be compared with, which decides the device.
+    """
+
+    def __init__(self, X: Any, sample_weight: Any = None, first_row: int = 0) -> None:
+        if hasattr(X, "tocsr"):
+            inputs.check_shape(X.shape)
+            self.source = X.tocsr()
+        else:
+            self.source = X if _is_stored(X) else inputs.as_array(X)
+        inputs.check_shape(self.source.shape)
+        self.n, self.d = self.source.shape
+        self.step, self.home, self.first_row = max(1, BLOCK // self.d), Home.of(X), first_row
+        self.weight = inputs.as_weights(sample_weight, self.n, some=False)
+        #: The largest magnitude. The first pass over the rows checks them, and sets this.
+        self.largest: float | None = None
+
+    def read(self, device: Device, against: int = 0) -> Iterator[tuple[slice, Array]]:
+        """Yield each block's place, and its rows as float64."""
+        largest = 0.0
+        for start in range(0, self.n, self.step):
+            span = slice(start, min(start + self.step, self.n))
+            block = self.source[span, :]
+            block = inputs.as_array(block.toarray() if hasattr(block, "toarray") else block)
+            block = placed(block, device, self.n * self.d * against)
+            with on_device_of(block):
+                rows = inputs.as_float64(block)
+                if self.largest is None:
+                    size = inputs.check_values(rows, "X", self.first_row + start, whole=False)
+                    largest = max(largest, size)
+                yield span, rows
+            progress.advance(span.stop - span.start)
+        self.largest = self.largest or largest
+
+    def weighty(self, span: slice, rows: Array) -> Iterator[tuple[Array, HostArray | None]]:
+        """Yield the rows of a block that have any weight, if some do, with those weights."""
+        if self.weight is None or self.weight[span].all():
+            yield rows, None if self.weight is None else self.weight[span]
+        elif len(present := np.flatnonzero(self.weight[span])):
+            yield gather(rows, moved_beside(present, rows)), self.weight[span][present]
+
+    def summarised(self, stream: Stream, device: Device, trail: Trail | None = None) -> Stream:
+        """Feed the rows to a stream, and return it."""
+        for block in self.read(device, stream.summary.breadth):
+            for rows, weight in self.weighty(*block):
+                stream.feed(rows, weight, trail)
+        return stream
+
+    def fold(
+        self,
+        function: Callable[[Array, HostArray | None], Result],
+        join: Callable[[Result, Result], Result],
+        device: Device = "cpu",
+        against: int = 0,
+    ) -> Result:
+        """Join, in order, what a function makes of each block of weighted rows."""
+        parts = (part for block in self.read(device, against) for part in self.weighty(*block))
+        return reduce(join, (function(*part) for part in parts))
+
+    def map(
+        self, function: Callable[[Array, int], Array], device: Device, against: int, width: int = 0
+    ) -> Array:
+        """Return a label, or ``width`` numbers, for each row, in the caller's library.
+
+        The function takes a block and the number of its first row.
+        """
+        parts = [
+            self.home.receive(function(rows, self.first_row + span.start))
+            for span, rows in self.read(device, against)
+        ]
+        return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
+
+
+def _is_stored(X: Any) -> bool:
+    if isinstance(X, np.ndarray) or array_api_compat.is_array_api_obj(X) or inputs.is_dask(X):
+        return False
+    return hasattr(X, "dtype") and hasattr(X, "shape") and hasattr(X, "__getitem__")

@@ -1,0 +1,125 @@
+"""Exact nearest neighbours, by searching every pair of chunks."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+
+from gpuclust._algorithms.nearest import nearest_costs
+from gpuclust._api import inputs
+from gpuclust._api.blocks import Blocks
+from gpuclust._backends.devices import Home, clusters_beside, on_device_of, placed
+from gpuclust._backends.transfer import to_host
+from gpuclust._distributed.chunks import Chunks, Delayed, in_a_tree
+from gpuclust._model.clusters import Clusters, of_rows
+from gpuclust._model.metrics import Metric
+from gpuclust._typing import Array, Device, HostArray
+
+
+class Spread(NamedTuple):
+    """Clusters in order, in parts that stay on the workers."""
+
+    parts: list[Delayed]
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, chunks: Chunks, metric: Metric, unit: bool = True) -> "Spread":
+        """Return checked rows, transformed as ``inputs.transformed`` does."""
+        if metric.name in ("seuclidean", "mahalanobis"):
+            raise ValueError(
+                f"The metric {metric.name!r} cannot be distributed. Standardise or whiten the "
+                "rows with Dask, and use the Euclidean metric."
+            )
+        return cls(chunks.each(partial(_checked, metric, unit)), chunks.sizes)
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each part begins."""
+        return [0, *np.cumsum(self.sizes[:-1], dtype=np.int64).tolist()]
+
+    def mapped(self, function: Any, *more: Any) -> "Spread":
+        """Return what a function makes of each part."""
+        call = dask.delayed(partial(_apply, function, *more))
+        return self._replace(parts=[call(part) for part in self.parts])
+
+
+def _apply(function: Any, *arguments: Any) -> Any:
+    *more, part = arguments
+    with on_device_of(part.mean):
+        return function(part, *more)
+
+
+def _checked(metric: Metric, unit: bool, blocks: Blocks) -> Clusters:
+    blocks.step = blocks.n
+    for _, rows in blocks.read("auto"):
+        points = of_rows(inputs.transformed(rows, metric, "X", unit, blocks.first_row))
+        points = points._replace(rank=points.rank + blocks.first_row)
+    return points
+
+
+def check_range(points: Spread) -> Delayed:
+    """Return a task that refuses data that is too small as a whole."""
+    sizes = points.mapped(lambda part: inputs.check_values(part.mean, whole=False)).parts
+    return dask.delayed(inputs.check_range)(in_a_tree(max, sizes))
+
+
+def nearest(
+    queries: Spread, points: Spread | None, metric: Metric, device: Device
+) -> list[Delayed]:
+    """Return, for each part of the queries, a task that gives what ``nearest_costs`` does."""
+    targets, search = points or queries, dask.delayed(partial(_search, metric, device))
+    return [
+        in_a_tree(
+            _better,
+            [
+                search(ours, None if points is None and i == j else theirs, start)
+                for j, (theirs, start) in enumerate(zip(targets.parts, targets.starts, strict=True))
+            ],
+        )
+        for i, ours in enumerate(queries.parts)
+    ]
+
+
+def _search(
+    metric: Metric, device: Device, queries: Clusters, points: Clusters | None, start: int
+) -> tuple[HostArray, HostArray]:
+    (q, d), m = queries.mean.shape, (points or queries).mean.shape[0]
+    if points is None and q == 1:
+        return np.array([-1]), np.array([math.inf])
+    like = placed(queries.mean[:1, :], device, q * m * d * metric.is_searchable)
+    with on_device_of(like):
+        points = points and clusters_beside(points, like)
+        ids, costs = nearest_costs(clusters_beside(queries, like), points, metric)
+        return to_host(ids) + start, to_host(costs)
+
+
+def _better(
+    a: tuple[HostArray, HostArray], b: tuple[HostArray, HostArray]
+) -> tuple[HostArray, HostArray]:
+    """Keep the cheaper; of equals, ``a``'s, which is the earlier."""
+    return np.where(b[1] < a[1], b[0], a[0]), np.minimum(a[1], b[1])
+
+
+def nearest_neighbors(X: Any, Y: Any, metric: Metric, device: Device) -> tuple[Any, Any]:
+    """Return lazy indices and distances, in the chunks of ``X``."""
+    ours, theirs = Chunks(X), None if Y is None else Chunks(Y)
+    if theirs is None and ours.n < 2:
+        raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
+    if theirs is not None and ours.d != theirs.d:
+        raise ValueError(f"X has {ours.d} columns, but Y has {theirs.d}.")
+    queries, points = Spread.of(ours, metric), Spread.of(theirs, metric) if theirs else None
+    report, verdict = (
+        dask.delayed(partial(_report, metric, ours.home)),
+        check_range(points or queries),
+    )
+    found = [report(part, verdict) for part in nearest(queries, points, metric, device)]
+    return ours.lazy([f[0] for f in found], np.int64), ours.lazy([f[1] for f in found], np.float64)
+
+
+def _report(
+    metric: Metric, home: Home, found: tuple[HostArray, HostArray], _: None
+) -> tuple[Array, Array]:
+    distances = metric.report(found[1]) if metric.is_searchable else found[1]
+    return home.receive(found[0]), home.receive(distances)

@@ -1,0 +1,195 @@
+"""``Birch``."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from gpuclust._algorithms.summaries.batch import BatchSummary, block_rows
+from gpuclust._algorithms.summaries.labelling import Labeller
+from gpuclust._algorithms.summaries.reading import Plan
+from gpuclust._algorithms.summaries.scaling import SCALES, Calibration
+from gpuclust._algorithms.summaries.stream import Stream, Summary
+from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
+from gpuclust._api import inputs
+from gpuclust._api.blocks import Blocks
+from gpuclust._api.neighbors import row_metric
+from gpuclust._backends.memory import require
+from gpuclust._estimators.base import seed_of
+from gpuclust._estimators.summarising import Summarising
+from gpuclust._model.clusters import blank
+from gpuclust._model.linkages import linkage_named
+from gpuclust._model.metrics import MetricLike
+from gpuclust._typing import Array, Device
+
+#: Values in the subclusters' means, from which a tree no longer fits in a core's cache.
+_BATCH_FROM = 1 << 19
+
+
+class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
+    """BIRCH: summarise the rows in one pass as subclusters of bounded radius, and cluster those.
+
+    Parameters
+    ----------
+    threshold : float, "auto" or "isodata"
+        The largest radius of a subcluster. ``"auto"`` starts at 0. ``"isodata"`` is the split
+        between the low and the high values in a random half of the rows. Any threshold grows
+        when the subclusters would pass ``max_subclusters``.
+    branching_factor : int
+        The most entries in a node of the tree.
+    n_clusters : int, None or clusterer
+        None leaves each subcluster as a cluster. A scikit-learn clusterer is run on their centres.
+    max_subclusters : int, None or "auto"
+        ``"auto"`` is ``max(2000, 20 * n_clusters)`` with ``threshold="auto"``, and otherwise None.
+    scale : {None, "minmax", "standard"}
+        Rescale each column. ``fit`` learns this, and the isodata threshold, from all rows;
+        ``partial_fit`` from the first 4,096.
+    global_clustering : {"hierarchical", "kmeans"}
+        How to cluster the subclusters. Both weigh each by its mass.
+    linkage, metric, p
+        For the hierarchical step, as in :class:`AgglomerativeClustering`.
+    refine : int
+        Passes in which ``fit`` gives each row to the nearest cluster centre, and moves the centres.
+    algorithm : {"auto", "tree", "batch"}
+        Insert one row at a time into a CF-tree, on the host; or a block at a time, on any device.
+        ``"auto"`` is ``"batch"`` if ``max_subclusters`` times the columns reaches 2^19.
+    half_life : float, optional
+        The number of later rows after which a row weighs half as much.
+    compute_labels : bool
+        Whether to give ``labels_``, which takes another pass in ``fit``.
+    random_state : int, RandomState or None
+        For the isodata sample and for k-means.
+    verbose : bool
+        Show a progress bar.
+    device : {"auto", "cpu", "cuda"}
+        Where to work.
+
+    Attributes
+    ----------
+    labels_, n_clusters_, cluster_ids_, cluster_features_, cluster_centers_
+        The clusters. Without refining, a row's label is that of its nearest subcluster.
+    subcluster_features_, subcluster_centers_, subcluster_labels_, linkage_matrix_
+        The summary, and the tree over it.
+    threshold_ : float
+        The threshold now.
+    offset_, scale_ : arrays of shape (d,)
+        The summary is of ``(X - offset_) / scale_``.
+    n_samples_seen_ : int
+    device_ : str
+        Where the summary was built.
+
+    Examples
+    --------
+    >>> model = Birch(threshold=1.0, n_clusters=2).fit([[0.0], [1.0], [4.0], [20.0], [21.0]])
+    >>> model.subcluster_centers_[:, 0], model.labels_
+    (array([ 0.5,  4. , 20.5]), array([0, 0, 0, 1, 1]))
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float | str = "auto",
+        branching_factor: int = 50,
+        n_clusters: Any = 3,
+        max_subclusters: int | str | None = "auto",
+        scale: str | None = None,
+        global_clustering: str = "hierarchical",
+        linkage: str = "ward",
+        metric: MetricLike = "euclidean",
+        p: float = 2.0,
+        refine: int = 0,
+        algorithm: str = "auto",
+        half_life: float | None = None,
+        compute_labels: bool = True,
+        random_state: Any = 0,
+        verbose: bool = False,
+        device: Device = "auto",
+    ) -> None:
+        self.threshold = threshold
+        self.branching_factor = branching_factor
+        self.n_clusters = n_clusters
+        self.max_subclusters = max_subclusters
+        self.scale = scale
+        self.global_clustering = global_clustering
+        self.linkage = linkage
+        self.metric = metric
+        self.p = p
+        self.refine = refine
+        self.algorithm = algorithm
+        self.half_life = half_life
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.verbose = verbose
+        self.device = device
+
+    def _plan(self) -> Plan:
+        k, method = self.n_clusters, linkage_named(self.linkage)
+        if k is not None and not hasattr(k, "fit_predict"):
+            k = inputs.whole_number(k, "n_clusters")
+        metric = row_metric(self.metric, self.p, "Birch")
+        method.check(metric)
+        how = inputs.one_of(self.global_clustering, "global_clustering", ("hierarchical", "kmeans"))
+        return Plan(
+            k,
+            method.name,
+            metric,
+            seed_of(self.random_state) if how == "kmeans" else None,
+            self.device,
+        )
+
+    def _refinements(self) -> int:
+        return inputs.whole_number(self.refine, "refine", 0)
+
+    def _empty_stream(self, d: int) -> Stream:
+        branching = inputs.whole_number(self.branching_factor, "branching_factor", 2)
+        rule, threshold, k = None, 0.0, self._plan().n_clusters
+        if isinstance(self.threshold, str):
+            rule = inputs.one_of(self.threshold, "threshold, if not a number,", ("auto", "isodata"))
+        else:
+            threshold = min(inputs.real_number(self.threshold, "threshold"), 1e100)
+        k, cap = k if isinstance(k, int) else 1, NO_CAP
+        if self.max_subclusters == "auto":
+            cap = max(2000, 20 * k) if rule == "auto" else cap
+        elif self.max_subclusters is not None:
+            cap = inputs.whole_number(self.max_subclusters, "max_subclusters", max(k, 2))
+        algorithm = inputs.one_of(self.algorithm, "algorithm", ("auto", "tree", "batch"))
+        summary: Summary
+        if algorithm == "batch" or (algorithm == "auto" and NO_CAP > cap >= _BATCH_FROM / d):
+            summary = BatchSummary(threshold, branching, cap, blank(0, d), block_rows(d))
+        else:
+            summary = TreeSummary.empty(d, threshold, branching, cap)
+        calibration = None
+        if inputs.one_of(self.scale, "scale", SCALES) or rule == "isodata":
+            calibration = Calibration(self.scale, rule == "isodata", seed_of(self.random_state))
+        return Stream(summary, self._half_life(), calibration)
+
+    def transform(self, X: Any) -> Array:
+        """Return the distance from each row, after any scaling, to each subcluster's centre."""
+        finder = Labeller(self._reading.stream.scaling, self._reading.subclusters.mean)
+        source, m = self._checked_source(X, self._home, "transform"), len(finder.centres)
+        if isinstance(source, Blocks):
+            require(
+                16 * source.n * m, None, f"The distances from {source.n:,} rows to {m:,} centres"
+            )
+        return source.map(finder.distances, self.device, m, width=m)
+
+    @property
+    def threshold_(self) -> float:
+        """The threshold now."""
+        return float(self._reading.stream.summary.threshold)
+
+    @property
+    def offset_(self) -> Array:
+        """What scaling takes from each column."""
+        scaling = self._reading.stream.scaling
+        return self._fitted_array(scaling.offset if scaling else np.zeros(self.n_features_in_))
+
+    @property
+    def scale_(self) -> Array:
+        """What scaling then divides each column by."""
+        scaling = self._reading.stream.scaling
+        return self._fitted_array(scaling.spread if scaling else np.ones(self.n_features_in_))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._reading.subclusters.rank)

@@ -1,0 +1,98 @@
+"""``StreamingHAC``."""
+
+from gpuclust._algorithms.summaries.reading import Plan
+from gpuclust._algorithms.summaries.stream import Stream
+from gpuclust._algorithms.summaries.window import Window
+from gpuclust._api import inputs
+from gpuclust._estimators.summarising import Summarising
+from gpuclust._model.clusters import blank
+from gpuclust._model.linkages import linkage_named
+from gpuclust._model.metrics import Metric
+from gpuclust._typing import Device
+
+_LINKAGES = ("ward", "centroid", "density", "intra", "inter", "linear_sum")
+_EUCLIDEAN = Metric("euclidean")
+
+
+class StreamingHAC(Summarising):
+    """Agglomerative clustering in one pass, through a window of clusters.
+
+    Rows fill the window to ``max_window`` clusters, which then merge, cheapest pair first, down
+    to ``min_window``. Reading a result merges a copy on down to ``n_clusters``.
+
+    Parameters
+    ----------
+    n_clusters : int
+    linkage : {"ward", "centroid", "density", "intra", "inter", "linear_sum"}
+        The last four are the paper's criteria, and ``density`` is the one that it proposes.
+    min_window, max_window : int, optional
+        By default, ``max(100, 10 * n_clusters)`` and twice that. If only one is given, the other
+        is double or half of it. A row's cost grows with the window.
+    half_life : float, optional
+        The number of later rows after which a row weighs half as much.
+    compute_labels : bool
+        Whether to give ``labels_``, which takes a second pass in ``fit``.
+    verbose : bool
+        Show a progress bar.
+    device : {"auto", "cpu", "cuda"}
+        Where to work. A window of up to 1,024 clusters is always merged on the host.
+
+    Attributes
+    ----------
+    labels_, n_clusters_, cluster_ids_, cluster_features_, cluster_centers_
+        The clusters. A row's label is that of its nearest subcluster.
+    subcluster_features_, subcluster_centers_, subcluster_labels_, linkage_matrix_
+        What the window holds, and the tree over it.
+    n_samples_seen_ : int
+    device_ : str
+        Where the summary was built.
+
+    Examples
+    --------
+    >>> model = StreamingHAC(2, min_window=2, max_window=4)
+    >>> for batch in ([[0.0], [9.0], [1.0]], [[11.0], [2.0]]):
+    ...     model = model.partial_fit(batch)
+    >>> model.cluster_centers_[:, 0], model.predict([[8.0]])
+    (array([ 1., 10.]), array([1]))
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        linkage: str = "ward",
+        min_window: int | None = None,
+        max_window: int | None = None,
+        half_life: float | None = None,
+        compute_labels: bool = True,
+        verbose: bool = False,
+        device: Device = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.linkage = linkage
+        self.min_window = min_window
+        self.max_window = max_window
+        self.half_life = half_life
+        self.compute_labels = compute_labels
+        self.verbose = verbose
+        self.device = device
+
+    def _plan(self) -> Plan:
+        k = inputs.whole_number(self.n_clusters, "n_clusters")
+        return Plan(k, linkage_named(self.linkage, _LINKAGES).name, _EUCLIDEAN, None, self.device)
+
+    def _empty_stream(self, d: int) -> Stream:
+        k, most = self._plan().n_clusters, self.max_window
+        if most is not None:
+            most = inputs.whole_number(most, "max_window", 2)
+        if self.min_window is not None:
+            least = inputs.whole_number(self.min_window, "min_window")
+        else:
+            least = max(100, 10 * k) if most is None else max(most // 2, k)
+        most = most or 2 * least
+        if not k <= least < most:
+            raise ValueError(
+                f"It must hold that n_clusters <= min_window < max_window, but they are {k}, "
+                f"{least} and {most}."
+            )
+        return Stream(Window(self.linkage, least, most, blank(0, d)), self._half_life())
