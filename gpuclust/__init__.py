@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpuclust._api.describe import describe
     from gpuclust._api.features import ClusterFeatures, merge_costs
     from gpuclust._api.hierarchy import cut, linkage
     from gpuclust._api.neighbors import nearest_neighbors
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from gpuclust._estimators.finch import FINCH
     from gpuclust._estimators.streaming_finch import StreamingFINCH
     from gpuclust._estimators.streaming_hac import StreamingHAC
+    from gpuclust._storage.files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,9 +24,12 @@ __all__ = [
     "StreamingFINCH",
     "StreamingHAC",
     "cut",
+    "describe",
     "linkage",
+    "load",
     "merge_costs",
     "nearest_neighbors",
+    "save",
 ]
 
 # numba and scikit-learn take over a second to import, so each name loads on first use.
@@ -36,6 +41,9 @@ _HOMES = {
     "StreamingHAC": "_estimators.streaming_hac",
     "FINCH": "_estimators.finch",
     "cut": "_api.hierarchy",
+    "describe": "_api.describe",
+    "load": "_storage.files",
+    "save": "_storage.files",
     "linkage": "_api.hierarchy",
     "merge_costs": "_api.features",
     "nearest_neighbors": "_api.neighbors",

@@ -1,11 +1,13 @@
 """The measures that the papers report and scikit-learn lacks."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics.cluster import contingency_matrix
+from sklearn.metrics.cluster import contingency_matrix, silhouette_score
 
+from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import ClusterFeatures, as_labels
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import clusters_to_host
@@ -17,6 +19,7 @@ __all__ = [
     "matched_scores",
     "mean_intra_distance",
     "mean_variance",
+    "sampled_silhouette",
 ]
 
 
@@ -95,6 +98,19 @@ def mean_intra_distance(X: Any, labels: Any = None) -> float:
     count, _, _, sse, _ = _clusters(X, labels)
     pairs = np.sum(count * np.maximum(count - 1, 0)) / 2
     return float(count @ sse / pairs) if pairs else 0.0
+
+
+def sampled_silhouette(X: Any, labels: Any, sample_size: int = 2000) -> float:
+    """Return scikit-learn's Euclidean silhouette of a repeatable sample, read a block at a time.
+
+    It is NaN if the sample has one cluster, or none of two rows.
+    """
+    blocks = Blocks(X)
+    ids, rows = blocks.sample(sample_size)
+    labels = as_labels(labels, blocks.n)[ids]
+    if not 1 < len(np.unique(labels)) < len(labels):
+        return math.nan
+    return float(silhouette_score(rows - rows[0], labels))
 
 
 def _clusters(X: Any, labels: Any) -> Clusters:

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.runs import merge_runs
-from gpuclust._backends.transfer import to_host
+from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._model.arrays import arange, full, gather, namespace, running_count
-from gpuclust._model.clusters import Clusters, blank, subset
+from gpuclust._model.clusters import Clusters, blank, concatenate, subset
 from gpuclust._typing import Array
 
 _DOUBLINGS = 5  # enough for the paths in all but chain-like data
@@ -66,6 +66,22 @@ def merged_by_label(clusters: Clusters, labels: Array, leaders: Array) -> Cluste
     for left, right in balanced_pairs(labels):
         clusters = backend.merge(clusters, left, right, full(left.shape[0], True, left))
     return subset(clusters, leaders)
+
+
+def formed_by_label(clusters: Clusters, labels: Array, count: int) -> Clusters:
+    """Return, on the host, a cluster for each label below ``count`` that occurs, ranked by it."""
+    n = labels.shape[0]
+    first = backend_of(labels).put_min(full(count, n, labels), labels, arange(n, labels))
+    places, leaders = numbered(gather(first, labels))
+    formed = clusters_to_host(merged_by_label(clusters, places, leaders))
+    formed = formed._replace(rank=to_host(gather(labels, leaders)))
+    return subset(formed, np.argsort(formed.rank))
+
+
+def pooled(a: Clusters, b: Clusters) -> Clusters:
+    """Merge the host clusters of equal rank, and return them in its order."""
+    both = concatenate(a, b)
+    return formed_by_label(both, both.rank, both.rank.max() + 1)
 
 
 def lowest_by_label(values: Array, labels: Array, count: int, tolerance: float = 0.0) -> Array:

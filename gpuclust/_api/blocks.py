@@ -57,6 +57,15 @@ class Blocks:
             progress.advance(span.stop - span.start)
         self.largest = self.largest or largest
 
+    def sample(self, most: int) -> tuple[HostArray, HostArray]:
+        """Return the ascending numbers of a repeatable random sample of rows, and those rows."""
+        ids = np.sort(np.random.default_rng(0).choice(self.n, min(most, self.n), replace=False))
+        parts = [
+            rows[ids[(span.start <= ids) & (ids < span.stop)] - span.start]
+            for span, rows in self.read("cpu")
+        ]
+        return ids, np.concatenate(parts)
+
     def weighty(self, span: slice, rows: Array) -> Iterator[tuple[Array, HostArray | None]]:
         """Yield the rows of a block that have any weight, if some do, with those weights."""
         if self.weight is None or self.weight[span].all():

@@ -34,7 +34,7 @@ class Results:
 
     n_clusters: int | None
     named: Named | None = None
-    read: dict[str, Any] = field(default_factory=dict)
+    read: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what can be worked out again."""

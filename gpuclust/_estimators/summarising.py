@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
 from gpuclust import _progress as progress
+from gpuclust._algorithms.groups import pooled
 from gpuclust._algorithms.summaries import refining
 from gpuclust._algorithms.summaries.labelling import Labeller
 from gpuclust._algorithms.summaries.reading import Lineage, Plan, Reading
@@ -43,9 +44,9 @@ class Results:
     plan: Plan
     lineage: Lineage | None = None
     refined: refining.Refined | None = None
-    reading: Reading | None = None
     ids: HostArray | None = None
-    labels: Array = None
+    reading: Reading | None = field(default=None, compare=False)
+    labels: Array = field(default=None, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what can be worked out again."""
@@ -293,7 +294,7 @@ class Summarising(Clusterer):
     ) -> refining.Refined:
         before = reading.clusters if last is None else last.clusters
         gather = partial(refining.gathered, Labeller(reading.stream.scaling, before.mean))
-        formed = source.fold(gather, refining.pooled, self.device, len(before.rank))
+        formed = source.fold(gather, pooled, self.device, len(before.rank))
         return refining.Refined(before.mean, refining.completed(formed, before))
 
     def _entry_device(self, stream: Stream) -> Device:

@@ -1,5 +1,7 @@
 """Carry a change of rows up through the levels."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from gpuclust._algorithms import finch
@@ -24,6 +26,18 @@ from gpuclust._typing import Array, Device, HostArray
 _NOTHING = np.empty(0, np.int64)
 
 
+class Snapshot(NamedTuple):
+    """All that a hierarchy needs to be built again."""
+
+    rows: HostArray
+    row_ids: HostArray
+    names: list[HostArray]  # of the nodes at each level above the rows, in order of rank
+    metric: Metric
+    representative: str
+    seen: int
+    issued: int
+
+
 class Hierarchy:
     """The rows, in order of id, and the levels over them, up to one with a single node."""
 
@@ -34,6 +48,26 @@ class Hierarchy:
         self.issued = 0  # names
         self.oldest = 0  # no live row has an earlier slot
         self.torn = False  # while an update is under way
+
+    def snapshot(self) -> Snapshot:
+        """Return the rows and the names."""
+        self.mend()
+        names = [level.nodes.name[level.in_order()] for level in self.levels[1:]]
+        ids, how = self.rows.clusters.rank[self.rows.in_order()], (self.metric, self.representative)
+        return Snapshot(self.held_rows(), ids, names, *how, self.seen, self.issued)
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot) -> Self:
+        """Return the hierarchy of a snapshot."""
+        whole = cls(snapshot.rows.shape[1], snapshot.metric, snapshot.representative)
+        whole.add(snapshot.rows, None, _NOTHING, "auto")
+        for level in whole.levels:  # So far, a rank is a row's place.
+            live, level.mirror = level.in_order(), None
+            level.clusters.rank[live] = snapshot.row_ids[level.clusters.rank[live]]
+        for level, names in zip(whole.levels[1:], snapshot.names, strict=True):
+            level.nodes.name[level.in_order()] = names
+        whole.seen, whole.issued = snapshot.seen, snapshot.issued
+        return whole
 
     @property
     def rows(self) -> Level:

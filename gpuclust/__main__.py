@@ -1,0 +1,5 @@
+"""``python -m gpuclust``."""
+
+from gpuclust._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Saved models: a zip file of arrays and JSON. ``docs/saving.md`` defines the format."""

@@ -1,0 +1,161 @@
+"""Pictures of a clustering. They need matplotlib, which the ``plot`` extra installs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.cluster import hierarchy
+from sklearn.decomposition import PCA
+
+from gpuclust._api import inputs
+from gpuclust._api.blocks import Blocks
+from gpuclust._api.features import as_labels
+from gpuclust._api.hierarchy import as_tree
+from gpuclust._model.dendrogram import cut_to, flat_labels
+from gpuclust._typing import HostArray
+from gpuclust.metrics import sampled_silhouette
+
+__all__ = ["dendrogram", "overview", "projection", "quality"]
+
+_PAIRS = mpl.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
+_PALETTE, _GREY = [mpl.colors.to_hex(colour) for colour in _PAIRS], "#555555"
+
+
+def dendrogram(
+    tree: Any, n_clusters: int | None = None, *, max_leaves: int = 40, ax: Axes | None = None
+) -> Axes:
+    """Draw the top of a tree of any size, with the cut marked and a colour for each cluster.
+
+    Parameters
+    ----------
+    tree : linkage matrix, or a fitted estimator that has ``linkage_matrix_``
+    n_clusters : int, optional
+        Where to cut. By default, where the estimator did.
+    max_leaves : int
+        Deeper branches are drawn as one leaf, labelled with its number of rows.
+    ax : Axes, optional
+    """
+    ax, sizes = ax or _new_axes(), None
+    if hasattr(tree, "fit"):
+        n_clusters = n_clusters or tree.n_clusters_
+        if hasattr(tree, "subcluster_features_"):
+            sizes = as_labels(tree.subcluster_features_.count)
+        tree = tree.linkage_matrix_
+    matrix = as_tree(tree)
+    n, k = len(matrix) + 1, inputs.cluster_count(n_clusters or 1, len(matrix) + 1)
+    shown = min(n, inputs.whole_number(max_leaves, "max_leaves", 2))
+    ax.set(title="Dendrogram", xlabel="Rows in each branch", ylabel="Height")
+    if n == 1:
+        return ax
+    top, branch = _top_of(matrix, shown)
+    colours = np.full(2 * shown - 1, _GREY, object)
+    if 1 < k <= shown:
+        colours[branch] = np.take(_PALETTE, cut_to(matrix, k), mode="wrap")
+        for step in range(shown - k):
+            colours[shown + step] = colours[int(top[step, 0])]
+    names = [f"{size:,.0f}" for size in np.bincount(branch, sizes)]
+    hierarchy.dendrogram(
+        top, labels=names, link_color_func=colours.item, leaf_rotation=90, leaf_font_size=7, ax=ax
+    )
+    if k > 1:
+        height = (matrix[n - k, 2] + (matrix[n - k - 1, 2] if k < n else 0)) / 2
+        ax.axhline(height, color="black", linestyle="--", linewidth=1, label=f"{k:,} clusters")
+        ax.legend(loc="upper right")
+    return ax
+
+
+def _top_of(matrix: HostArray, leaves: int) -> tuple[HostArray, HostArray]:
+    """Return the linkage matrix of the last merges, and the leaf of it that holds each row."""
+    n = len(matrix) + 1
+    done, top = n - leaves, matrix[n - leaves :].copy()
+    branch = flat_labels(matrix, np.arange(n - 1) < done)
+    sizes = np.ones(2 * leaves - 1)
+    for step, side in np.ndindex(leaves - 1, 2):
+        node = int(top[step, side])
+        if node >= n + done:
+            top[step, side] = node - n - done + leaves
+        else:
+            while node >= n:
+                node = int(matrix[node - n, 0])
+            top[step, side] = branch[node]
+        if side:
+            top[step, 3] = sizes[leaves + step] = sizes[top[step, :2].astype(int)].sum()
+    return top, branch
+
+
+def projection(X: Any, labels: Any, *, max_points: int = 20_000, ax: Axes | None = None) -> Axes:
+    """Scatter a sample of rows, coloured by cluster, on their first two principal components.
+
+    Rows of two columns are drawn as they are.
+    """
+    ax, blocks = ax or _new_axes(), Blocks(X)
+    ids, points = blocks.sample(inputs.whole_number(max_points, "max_points"))
+    labels = as_labels(labels, blocks.n)[ids]
+    if labels.dtype.kind not in "iu":
+        labels = np.unique(labels, return_inverse=True)[1]
+    names = "Column 1", "Column 2" if blocks.d == 2 else "Cluster"
+    if blocks.d > 2 and np.ptp(points, axis=0).any():
+        pca = PCA(2, random_state=0)
+        points = pca.fit_transform(points - points[0])
+        first, second = pca.explained_variance_ratio_
+        names = f"Component 1 ({first:.0%} of variance)", f"Component 2 ({second:.0%})"
+    x, y = points[:, 0], points[:, 1] if blocks.d > 1 else labels
+    order, size = np.random.default_rng(0).permutation(len(x)), np.clip(2e4 / len(x), 2, 20)
+    colours = _PAIRS[labels[order] % len(_PAIRS)]
+    ax.scatter(x[order], y[order], size, colours, linewidths=0, rasterized=True)
+    if len(present := np.unique(labels)) <= len(_PALETTE):
+        box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+        for label in present:
+            centre = (float(np.median(axis[labels == label])) for axis in (x, y))
+            ax.text(next(centre), next(centre), str(label), ha="center", va="center", bbox=box)
+    sampled = f": {len(ids):,} of {blocks.n:,} rows" if len(ids) < blocks.n else ""
+    ax.set(title=f"Clusters{sampled}", xlabel=names[0], ylabel=names[1])
+    return ax
+
+
+def quality(
+    model: Any, X: Any, counts: Iterable[int] | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot the silhouette of a sample of rows against the number of clusters in a cut.
+
+    By default the counts run from 2 to about twice the model's own, which is marked.
+    """
+    ax, rows, k = ax or _new_axes(), Blocks(X).sample(2000)[1], model.n_clusters_
+    if counts is None:
+        most = len(np.unique(rows, axis=0)) - 1
+        if hasattr(model, "subcluster_labels_"):
+            most = min(most, len(model.subcluster_labels_))
+        steps = np.linspace(2, max(2 * k, 12), 19).round().astype(int).tolist()
+        counts = [count for count in sorted({*steps, k}) if 2 <= count <= most]
+    counts = list(counts)
+    scores = [sampled_silhouette(rows, model.cut(count).predict(rows)) for count in counts]
+    ax.plot(counts, scores, "o-", color=_PALETTE[0], markersize=4)
+    ax.axvline(k, color="black", linestyle="--", linewidth=1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(title="Quality", xlabel="Clusters", ylabel="Silhouette (higher is better)")
+    return ax
+
+
+def overview(model: Any, X: Any, labels: Any = None) -> Figure:
+    """Return a figure of a model's hierarchy, its clusters and their quality, with no window."""
+    figure = Figure(figsize=(15, 4.5), layout="constrained")
+    left, middle, right = figure.subplots(1, 3, width_ratios=(5, 5, 4))
+    if hasattr(model, "level_sizes_"):
+        levels = [str(level + 1) for level in range(len(model.level_sizes_))]
+        left.bar_label(left.bar(levels, model.level_sizes_, log=True), fmt="{:,.0f}")
+        left.set(title="Levels", xlabel="Level", ylabel="Clusters")
+    else:
+        dendrogram(model, ax=left)
+    projection(X, model.labels_ if labels is None else labels, ax=middle)
+    quality(model, X, ax=right)
+    return figure
+
+
+def _new_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
