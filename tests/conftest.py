@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from gpuclust import _backends
 from gpuclust._algorithms import rounds
 from gpuclust._algorithms.greedy import features, members
 from gpuclust._backends.devices import cuda_problem
+from gpuclust._cli.main import main
 
 if cuda_problem():
     os.environ["TRITON_INTERPRET"] = "1"
@@ -76,3 +78,18 @@ def dataset(shared):
         return np.where(np.isnan(X), np.nanmedian(X, axis=0), X) if np.isnan(X).any() else X, y
 
     return load
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command. Returns its JSON summary, or else its one line of error."""
+
+    def run(*arguments):
+        status = main([*map(str, arguments), "--json"])
+        out, run.warnings = capsys.readouterr()
+        if status == 0:
+            return json.loads(out)
+        assert (out, run.warnings.count("gpuclust: error: ")) == ("", 1)
+        return run.warnings.splitlines()[-1]
+
+    return run

@@ -95,7 +95,7 @@ def layout_of(lines: list[str], separator: str, header: bool | None, skip: int) 
         title = len(cells) != width or (sum(map(bool, cells)) == 1 and width > 1)
         if fits and header and names is None and not (title and not all(cells[:width])):
             names = cells[:width]
-        elif _is_data(cells, numeric) or (place + 1 == len(rows) and not any(numeric)):
+        elif _is_data(cells, numeric) or (0 < place == len(rows) - 1 and not any(numeric)):
             if header is None and names is None and _may_be_names(cells, numeric, body, line):
                 names = cells[:width]
                 continue

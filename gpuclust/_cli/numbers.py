@@ -70,6 +70,7 @@ def read_numbers(
     """Read some columns as numbers, and one as classes."""
     n, path, gaps = 0, folder / "numbers", [*GAPS, *(mark.strip().lower() for mark in args.missing)]
     first_gap: dict[int, int] = {}
+    total = np.zeros(len(columns))
     codes, classes = dict.fromkeys(gaps, -1), []
     with path.open("wb") as file:
         for batch in table.batches():
@@ -87,10 +88,14 @@ def read_numbers(
                     codes.setdefault(name, len(codes)) for name in found.dictionary.to_pylist()
                 ]
                 classes.append(np.array(known, np.int32)[found.indices.to_numpy()])
-            n += block.shape[1]
+            n, total = n + block.shape[1], total + np.nansum(block, axis=1)
             progress.advance(block.shape[1])
     if n == 0:
         raise ValueError("The table has no rows.")
+    last = block[:, -1]
+    sums = np.isclose(2 * last, total, rtol=1e-9, atol=0) & (last != 0)
+    if n > 5 and sums.sum() > max(1, np.count_nonzero(total) / 2):
+        raise ValueError(f"The last row, {n:,}, holds the totals of the others. Remove it.")
     return Numbers(
         path, n, columns, columns, first_gap, np.concatenate(classes) if classes else None
     )

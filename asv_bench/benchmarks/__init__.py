@@ -1,0 +1,1 @@
+"""The cases that asv tracks and that ``asv_bench.compare`` sets beside their peers."""

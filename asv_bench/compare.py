@@ -1,0 +1,145 @@
+"""Print our time, memory and quality beside the fastest peer's, as Markdown.
+
+Each contender runs in a forked process of its own, after a warm-up on the first rows.
+"""
+
+import argparse
+import multiprocessing
+import re
+import threading
+import time
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+import gpuclust
+from asv_bench.benchmarks.cases import GROUPS
+from asv_bench.benchmarks.data import rows
+from asv_bench.benchmarks.peers import recall
+from asv_bench.benchmarks.timed import Timed, ready
+
+_PATIENCE = 400  # seconds
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    memory: int  # the most that the job added to what was resident, subprocesses included
+    quality: float
+
+
+def quality(X, result):
+    """Score labels by variance explained, a tree by its mean height, and neighbours by recall."""
+    X = X.astype(float, copy=False)
+    if isinstance(result, tuple) and isinstance(result[0], np.ndarray):
+        return recall(X, result[0])
+    if not isinstance(result, np.ndarray):
+        return np.nan
+    if result.ndim == 2:
+        return result[:, 2].mean()
+    about = gpuclust.describe(X, result)
+    return 1 - about.size @ about.radius**2 / (len(X) * X.var(axis=0).sum())
+
+
+def _resident():
+    own = psutil.Process()
+    return sum(process.memory_info().rss for process in [own, *own.children(recursive=True)])
+
+
+def _with_peak(run):
+    before, peak, done = _resident(), [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            try:
+                peak[0] = max(peak[0], _resident())
+            except psutil.NoSuchProcess:
+                continue
+
+    threading.Thread(target=watch, daemon=True).start()
+    start, result = time.perf_counter(), run()
+    seconds = time.perf_counter() - start
+    done.set()
+    return seconds, max(0, max(peak[0], _resident()) - before), result
+
+
+def _measure(job, X, pipe):
+    warnings.simplefilter("ignore")
+    try:
+        if not isinstance(job, Timed):
+            job(X[:1500])
+        run = ready(job, X)
+        best, memory, result = _with_peak(run)
+        spent, repeats = best, 0
+        while (spent < 1 and repeats < 50) or (spent < 12 and repeats < 2):
+            start = time.perf_counter()
+            run()
+            seconds = time.perf_counter() - start
+            best, spent, repeats = min(best, seconds), spent + seconds, repeats + 1
+        pipe.send(Outcome(best, memory, quality(X, result)))
+    except ImportError:
+        pipe.send(None)
+    finally:
+        for process in psutil.Process().children(recursive=True):
+            process.kill()
+
+
+def measured(job, X):
+    """Return how a job went, or None if it is not installed, fails or takes too long."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_measure, args=(job, X, theirs))
+    process.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(_PATIENCE) else None
+    except EOFError:
+        return None
+    finally:
+        process.join(5)
+        process.kill()
+
+
+def _duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
+
+
+def line(case, X):
+    ours = measured(case.ours, X)
+    if ours is None:
+        raise SystemExit(f"{case.name} failed.")
+    others = {name: got for name, job in case.peers.items() if (got := measured(job, X))}
+    peer = min(others, key=others.get, default=None)
+    both, cells = [ours], [case.job, case.data * (X.size > 4), _duration(ours.seconds), "", "", ""]
+    if peer:
+        both.append(others[peer])
+        ratio = others[peer].seconds / ours.seconds
+        aim = f"{case.aim:.2g}" + " (missed)" * (ratio < case.aim)
+        cells[3:] = f"{peer}, {_duration(others[peer].seconds)}", f"{ratio:.3g}", aim
+    cells.append(" / ".join(f"{got.memory / 1e6:,.0f}" for got in both))
+    cells.append(" / ".join(f"{got.quality:.4g}" for got in both if not np.isnan(got.quality)))
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default, all")
+    parser.add_argument("--only", default="", help="a pattern for the cases' names")
+    args = parser.parse_args()
+    for name in gpuclust.__all__:
+        getattr(gpuclust, name)
+    for group in args.groups or GROUPS:
+        print(f"\n### {group.capitalize()}\n")
+        print("| Job | Data | Ours | Fastest peer | Ratio | Aim | Added MB | Quality |")
+        print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
+        for name, case in GROUPS[group].items():
+            if re.search(args.only, name):
+                try:
+                    print(line(case, rows(case.data)), flush=True)
+                except NotImplementedError as reason:
+                    print(f"| {case.job} | {case.data} | {reason} | | | | | |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from gpuclust import AgglomerativeClustering, Birch, StreamingFINCH, linkage
+from tests.samples import P, sample
+
+pytest.importorskip("matplotlib")
+from matplotlib.figure import Figure
+
+from gpuclust import plot
+
+
+@pytest.mark.parametrize("method", ["ward", "single", "centroid"])
+def test_a_large_dendrogram_shows_its_top_and_its_cut(method):
+    Z = linkage(sample("tails", 50_000, 2), method)
+    ax = plot.dendrogram(Z, 5, ax=Figure().subplots())
+    sizes = [int(text.get_text().replace(",", "")) for text in ax.get_xticklabels()]
+    assert (len(sizes), sum(sizes)) == (40, 50_000)
+    assert ax.lines[0].get_ydata()[0] == Z[-5:-3, 2].mean()
+
+
+def test_a_summarys_leaves_count_rows():
+    ax = plot.dendrogram(Birch(threshold=1.0).fit(P), ax=Figure().subplots())
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["2"] * 4
+
+
+def test_quality_peaks_at_the_true_count(asarray):
+    X = asarray(np.repeat(100 * np.eye(7), 30, axis=0) + sample("noise", 210, 7))
+    line = plot.quality(AgglomerativeClustering(3).fit(X), X, ax=Figure().subplots()).lines[0]
+    assert line.get_xdata()[np.argmax(line.get_ydata())] == 7
+
+
+@pytest.mark.parametrize(
+    "model", [AgglomerativeClustering(1), Birch(n_clusters=1), StreamingFINCH()]
+)
+@pytest.mark.parametrize("X", [P, P[:1], np.ones((5, 3)), sample("noise", 40, 5)])
+def test_an_overview_of_awkward_data(model, X):
+    figure = plot.overview(model.fit(X), X)
+    assert len(figure.axes[1].collections[0].get_offsets()) == len(X)
