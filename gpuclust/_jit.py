@@ -39,6 +39,12 @@ def jitable(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def reordering(function: Function) -> Function:
+    """Like ``jitable``, but sums may be taken in any order. For bounds only."""
+    options = _OPTIONS | {"forceinline": True, "fastmath": {"reassoc", "contract"}}
+    return cast(Function, register_jitable(**options)(function))
+
+
 @cache
 def _digest(module_name: str) -> str:
     """Hash a module's source with that of every package module that it draws on."""

@@ -13,6 +13,7 @@ from tests.samples import P, sample
 @pytest.fixture(autouse=True)
 def small_inputs_are_probed(monkeypatch):
     monkeypatch.setattr(probing, "FEWEST", 1000)
+    monkeypatch.setattr(probing, "MOST_PROBED", 1)
     monkeypatch.setattr(probing, "_PENDING", 2000)
 
 

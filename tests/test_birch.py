@@ -61,8 +61,8 @@ def test_auto_chooses_by_the_parameters_and_the_columns():
     def chosen(d, **options):
         return type(Birch(**options)._empty_stream(d).summary).__name__
 
-    assert chosen(128) == chosen(1024, threshold=0.5) == "TreeSummary"
-    assert chosen(128, max_subclusters=10_000) == chosen(384) == "BatchSummary"
+    assert chosen(384) == chosen(1024, threshold=0.5) == "TreeSummary"
+    assert chosen(128, max_subclusters=10_000) == "BatchSummary"
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [("f4", 2**17), ("f8", 2**33)])

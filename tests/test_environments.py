@@ -80,7 +80,7 @@ def test_under_a_memory_cap():
             lambda: models[0].fit(huge),
             lambda: models[1].fit(huge),
             lambda: models[2].partial_fit(huge),
-            lambda: g.StreamingHAC(max_window=10**8, compute_labels=False).fit(huge),
+            lambda: g.StreamingHAC(max_window=10**7, compute_labels=False).fit(huge),
         ):
             try:
                 job()

@@ -66,11 +66,11 @@ def _streams():
     yield Case("Birch, threshold 0.5", COVTYPE, ours, {"scikit-learn": theirs}, 25)
     ours = jobs.fit(model, "StreamingHAC", n_clusters=7, linkage="density", min_window=25)
     yield Case("StreamingHAC, density", COVTYPE, ours, {"betula-cluster": peers.betula(7)})
-    river = {  # Each holds about 100 summaries of these rows.
-        "CluStream": peers.river("CluStream", 2000, n_macro_clusters=10, max_micro_clusters=100),
+    river = {  # Each holds about 50 summaries of these rows.
+        "CluStream": peers.river("CluStream", 2000, n_macro_clusters=10, max_micro_clusters=50),
         "DBSTREAM": peers.river("DBSTREAM", 2000, clustering_threshold=4.6, fading_factor=1e-4),
     }
-    for name, size in (("Birch", {"max_subclusters": 120}), ("StreamingHAC", {"min_window": 66})):
+    for name, size in (("Birch", {"max_subclusters": 80}), ("StreamingHAC", {"min_window": 33})):
         ours = jobs.row_by_row(name, 2000, n_clusters=10, **size)
         yield Case(f"{name}, learn and predict a row", "mixture 3000x8", ours, river, 2)
     ours = jobs.in_batches(model, "StreamingFINCH", 1)

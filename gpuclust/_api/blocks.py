@@ -12,6 +12,7 @@ from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._algorithms.summaries.tree import Trail
 from gpuclust._api import inputs
 from gpuclust._backends.devices import Home, moved_beside, on_device_of, placed
+from gpuclust._backends.memory import require
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._typing import Array, Device, HostArray
 
@@ -98,6 +99,7 @@ class Blocks:
 
         The function takes a block and the number of its first row.
         """
+        require(16 * self.n * max(width, 1), None, f"The result for {self.n:,} rows")
         parts = [
             self.home.receive(function(rows, self.first_row + span.start))
             for span, rows in self.read(device, against)

@@ -1,20 +1,21 @@
 """``Birch``."""
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpuclust._algorithms.summaries.batch import BatchSummary, block_rows
+from gpuclust._algorithms.summaries.cftree import Limits
 from gpuclust._algorithms.summaries.labelling import Labeller
 from gpuclust._algorithms.summaries.reading import Plan
 from gpuclust._algorithms.summaries.scaling import SCALES, Calibration
 from gpuclust._algorithms.summaries.stream import Stream, Summary
 from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
+from gpuclust._algorithms.summaries.window import Window
 from gpuclust._api import inputs
-from gpuclust._api.blocks import Blocks
 from gpuclust._api.neighbors import row_metric
-from gpuclust._backends.memory import require
 from gpuclust._estimators.base import seed_of
 from gpuclust._estimators.summarising import Summarising
 from gpuclust._model.clusters import blank
@@ -22,8 +23,8 @@ from gpuclust._model.linkages import linkage_named
 from gpuclust._model.metrics import MetricLike
 from gpuclust._typing import Array, Device
 
-#: Values in the subclusters' means, from which a tree no longer fits in a core's cache.
-_BATCH_FROM = 1 << 19
+#: A summary this large is far beyond a core's cache, and is work for a GPU.
+_BATCH_CAP, _BATCH_COLUMNS = 5000, 64
 
 
 class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
@@ -52,7 +53,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         Passes in which ``fit`` gives each row to the nearest cluster centre, and moves the centres.
     algorithm : {"auto", "tree", "batch"}
         Insert one row at a time into a CF-tree, on the host; or a block at a time, on any device.
-        ``"auto"`` is ``"batch"`` if ``max_subclusters`` times the columns reaches 2^19.
+        ``"auto"`` is ``"batch"`` if ``max_subclusters`` is 5,000 or more, in 64 columns or more.
     half_life : float, optional
         The number of later rows after which a row weighs half as much.
     compute_labels : bool
@@ -71,7 +72,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
     subcluster_features_, subcluster_centers_, subcluster_labels_, linkage_matrix_
         The summary, and the tree over it.
     threshold_ : float
-        The threshold now.
+        The threshold now, which no subcluster's radius exceeds.
     offset_, scale_ : arrays of shape (d,)
         The summary is of ``(X - offset_) / scale_``.
     n_samples_seen_ : int
@@ -153,11 +154,13 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         elif self.max_subclusters is not None:
             cap = inputs.whole_number(self.max_subclusters, "max_subclusters", max(k, 2))
         algorithm = inputs.one_of(self.algorithm, "algorithm", ("auto", "tree", "batch"))
+        limits = Limits(threshold, 0.0, branching, cap, max(k, cap // 5), balanced=cap < NO_CAP)
+        large = NO_CAP > cap >= _BATCH_CAP and d >= _BATCH_COLUMNS
         summary: Summary
-        if algorithm == "batch" or (algorithm == "auto" and NO_CAP > cap >= _BATCH_FROM / d):
-            summary = BatchSummary(threshold, branching, cap, blank(0, d), block_rows(d))
+        if algorithm == "batch" or (algorithm == "auto" and large):
+            summary = BatchSummary(limits, blank(0, d), block_rows(d))
         else:
-            summary = TreeSummary.empty(d, threshold, branching, cap)
+            summary = TreeSummary.empty(d, limits)
         calibration = None
         if inputs.one_of(self.scale, "scale", SCALES) or rule == "isodata":
             calibration = Calibration(self.scale, rule == "isodata", seed_of(self.random_state))
@@ -167,16 +170,16 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         """Return the distance from each row, after any scaling, to each subcluster's centre."""
         finder = Labeller(self._reading.stream.scaling, self._reading.subclusters.mean)
         source, m = self._checked_source(X, self._home, "transform"), len(finder.centres)
-        if isinstance(source, Blocks):
-            require(
-                16 * source.n * m, None, f"The distances from {source.n:,} rows to {m:,} centres"
-            )
         return source.map(finder.distances, self.device, m, width=m)
 
     @property
     def threshold_(self) -> float:
-        """The threshold now."""
-        return float(self._reading.stream.summary.threshold)
+        """A radius that no subcluster exceeds: ``threshold``, until the summary is condensed."""
+        summary, held = self._reading.stream.summary, self._reading.subclusters
+        assert not isinstance(summary, Window)
+        threshold, price = summary.limits[:2]
+        grown = math.sqrt(max(price, (held.sse / held.weight).max())) if price else 0.0
+        return max(threshold, grown)
 
     @property
     def offset_(self) -> Array:

@@ -22,6 +22,7 @@ from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import ClusterFeatures, features_of
 from gpuclust._api.sources import Source, source_of
 from gpuclust._backends.devices import device_name, placed
+from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.base import Clusterer
 from gpuclust._model.dendrogram import subtree_heights
@@ -86,6 +87,8 @@ class Summarising(Clusterer):
             raise ValueError(inputs.NO_WEIGHT)
         if isinstance(plan.n_clusters, int):
             inputs.cluster_count(plan.n_clusters, source.n)
+        if self.compute_labels and isinstance(source, Blocks):
+            require(32 * source.n, None, f"Labelling {source.n:,} rows (see compute_labels)")
         passes = 1 + self.compute_labels + rounds
         passes += stream.calibration.passes if stream.calibration else 0
         with progress.shown(self.verbose, type(self).__name__, passes * source.n, "rows"):

@@ -9,6 +9,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from gpuclust._backends import backend_of, spans
 from gpuclust._backends.contract import Side
@@ -23,6 +24,8 @@ from gpuclust._typing import Array, HostArray
 
 #: With fewer points, or no more columns, the exact search is as quick.
 FEWEST, NARROW = 20_000, 6
+#: Past this share of the cells it is quicker too, as it uses each distance twice.
+MOST_PROBED = 0.3
 _AIM = 0.975  # of the sample, which leaves room for its error above 95%
 _SAMPLE, _TRAINING, _ITERATIONS = 768, 48, 4  # rows; rows a cell; of k-means
 _PENDING = 1 << 24  # probes
@@ -52,7 +55,11 @@ def probed_partners(
     )
     sample = gather(ids, beside(rng.choice(ids.shape[0], _SAMPLE, replace=False), ids))
     truth = _exactly(points, sample, ids, criterion, gather(cost, sample))[0]
-    reach = _share_needed(points.mean, centres, home, sample, truth, radius) * radius
+    known = gather(points.mean, sample), centres, gather(home, sample), gather(home, truth)
+    share, probed = _forecast(*map(to_host, (*known, gather(radius, sample))))
+    if probed > MOST_PROBED:
+        return exact_partners(points, ids, asking, criterion)
+    reach = share * radius
     wanted = None if asking is None else backend.put(full(n, False, ids), asking, asking >= 0)
     pending: list[tuple[Array, Array]] = []
     for own, cell in enumerate(cells):
@@ -114,17 +121,19 @@ def _split(values: Array, labels: Array, count: int) -> list[Array]:
     return [values[start:stop] for start, stop in pairwise(bounds)]
 
 
-def _share_needed(
-    means: Array, centres: Array, home: Array, sample: Array, truth: Array, radius: Array
-) -> float:
-    """Return how far, as a share of its radius, most of the sample had to look past a border."""
-    ours, theirs = (to_host(gather(centres, gather(home, ids))) for ids in (sample, truth))
-    rows: HostArray = to_host(gather(means, sample)) - ours
-    step = theirs - ours
-    length = np.maximum(np.linalg.norm(step, axis=1), 1e-150)
-    border = length / 2 - np.einsum("ij,ij->i", rows, step) / length
-    shares = border / np.maximum(to_host(gather(radius, sample)), 1e-150)
-    return max(float(np.quantile(shares, _AIM)), 1e-6)
+def _forecast(
+    rows: HostArray, centres: HostArray, ours: HostArray, theirs: HostArray, radius: HostArray
+) -> tuple[float, float]:
+    """Return the share of its radius that a row must look, and of the cells that it will probe.
+
+    The sampled rows are in the cells ``ours``, and their true neighbours in ``theirs``.
+    """
+    own, lengths = np.arange(len(rows)), np.maximum(cdist(centres, centres)[ours], 1e-150)
+    d2 = cdist(rows, centres, "sqeuclidean")
+    with np.errstate(over="ignore"):
+        shares = (d2 - d2[own, ours][:, None]) / (2 * lengths) / np.maximum(radius, 1e-150)[:, None]
+    needed = max(float(np.quantile(shares[own, theirs], _AIM, method="higher")), 1e-6)
+    return needed, float(np.mean(shares <= needed))
 
 
 def _probes(

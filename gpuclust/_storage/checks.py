@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._algorithms.following.hierarchy import Snapshot
-from gpuclust._algorithms.summaries.batch import BatchSummary
+from gpuclust._algorithms.summaries.cftree import Limits
 from gpuclust._algorithms.summaries.refining import Refined
 from gpuclust._algorithms.summaries.scaling import Scaling
 from gpuclust._algorithms.summaries.stream import Stream
@@ -51,16 +51,16 @@ def _is_sound(record: Any, d: int) -> bool:
             return all(_rows(x, d) and (w is None or _shaped(w, len(x))) for x, w in record.waiting)
         case Window(_, least, most, held, count):
             return 0 < least < most and 0 <= count <= len(held.rank) <= most
-        case BatchSummary():
-            return record.cap >= 2 and record.branching >= 2 and record.block > 0
+        case Limits(threshold, price, branching, cap, fewest):
+            return threshold >= 0 and price >= 0 and branching >= 2 and cap >= max(fewest, 2)
         case TreeSummary():
-            return record.cap >= 2 and record.branching >= 2 and _is_a_tree(record, d)
+            return _is_a_tree(record, d)
     return True
 
 
 def _is_a_tree(summary: TreeSummary, d: int) -> bool:
     held, centres, mass, child, size, following, counters = summary.tree
-    room, width = len(size), padded(summary.branching + 1)
+    room, width = len(size), padded(summary.limits.branching + 1)
     indices = (child, room, width), (size, room), (following, room), (counters, 4)
     if not all(_shaped(*part, dtype=np.int64) for part in indices):
         return False
@@ -71,7 +71,7 @@ def _is_a_tree(summary: TreeSummary, d: int) -> bool:
         return False
     used = np.arange(width) < size[:, None]
     finite = np.isfinite(centres).all(axis=1).reshape(room, width)
-    if (used != finite).any() or size.max() > summary.branching or size[nodes:].any():
+    if (used != finite).any() or size.max() > summary.limits.branching or size[nodes:].any():
         return False
     level, reached = np.array([root]), [root]
     for _ in range(height):

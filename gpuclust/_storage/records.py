@@ -42,6 +42,7 @@ RECORDS: dict[str, Any] = {
     "home": Home,
     "latest": summarising.Latest,
     "level": finch.Level,
+    "limits": cftree.Limits,
     "lineage": reading.Lineage,
     "metric": Metric,
     "named": streaming_finch.Named,

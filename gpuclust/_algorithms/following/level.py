@@ -12,7 +12,8 @@ from gpuclust._backends.memory import require
 from gpuclust._model.clusters import Clusters, blank, picked
 from gpuclust._typing import Array, Device, HostArray
 
-#: Nodes that ask at once, from which tiles beat one walk each, in many dimensions.
+#: Nodes that ask at once, from which tiles beat one walk each, in many dimensions; fewer, if
+#: the walks would first need an index.
 MANY = 48
 
 
@@ -82,7 +83,7 @@ class Level:
     ) -> HostArray:
         """Renew the links of the asking nodes; return the other nodes whose links they took."""
         q, m, d = len(asking), self.count, self.points.mean.shape[1]
-        if q < MANY or (d <= 6 and 16 * q < m):
+        if q < (MANY if self.index else MANY // 4) or (d <= 6 and 16 * q < m):
             if self.index is None or not self.index.has_room():
                 self.nodes.d2[asking] = 0.0
                 self.index = Index(self.nodes, self.points, power)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._algorithms.following.nodes import CHANGED, CLEAN, DEAD, USED, Nodes
+from gpuclust._backends import spans
 from gpuclust._backends.contract import Side
 from gpuclust._backends.cpu import boxes
 from gpuclust._backends.cpu.exact import beats, distance
@@ -121,9 +122,11 @@ class Index:
         return out[: _relink(self.view, self.nodes, self.points, asking, gone, self.power, out)]
 
     def _project(self, ids: HostArray, sketches: HostArray, slack: HostArray) -> None:
-        some = picked(self.points, ids)
-        centred = difference(self.origin, 0.0, some.mean, some.residual)
-        sketches[ids], slack[ids] = centred @ self.basis, np.abs(centred).sum(axis=1) * 2.0**-36
+        for span in spans(len(ids), 8 * len(self.origin), ids):
+            some = picked(self.points, ids[span])
+            centred = difference(self.origin, 0.0, some.mean, some.residual)
+            sketches[ids[span]] = centred @ self.basis
+            slack[ids[span]] = np.abs(centred).sum(axis=1) * 2.0**-36
 
 
 def _main_axes(centred: HostArray) -> HostArray:

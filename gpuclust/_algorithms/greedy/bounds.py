@@ -8,12 +8,13 @@ import numpy as np
 from gpuclust._algorithms.greedy.matrix import (
     BOUNDS,
     Rows,
+    choose_all,
     merge_down,
     merge_in_matrix,
     new_rows,
     reread,
 )
-from gpuclust._algorithms.greedy.queue import Queue, logged, new_queue, restart
+from gpuclust._algorithms.greedy.queue import Queue, logged, new_queue
 from gpuclust._backends.cpu.lanes import NARROW, load, smaller, store
 from gpuclust._backends.cpu.pairwise import distance_matrix, distance_rows, padded, set_column
 from gpuclust._backends.cpu.threads import aligned, in_ranges
@@ -75,13 +76,12 @@ def merge_all(work: Workspace, target: int) -> None:
     _centre(rows.clusters, points)
     for slot in range(len(points)):
         set_column(columns, slot, points[slot])
-        queue.key[slot] = -math.inf
     reread(rows)
-    restart(queue)
     distance_rows(points, rows.row, columns, ZERO, 2.0, 1.0, rows.matrix, rows.row)
     for j in range(len(rows.costs)):
         rows.costs[j] = rows.matrix[0, j]
     _lower(rows.matrix, points.shape[1], rows.costs, ZERO, len(points))
+    choose_all(rows, queue)
     merge_down(rows, queue, target, len(points) ** 3)
 
 

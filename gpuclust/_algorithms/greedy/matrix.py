@@ -20,6 +20,7 @@ from gpuclust._algorithms.greedy.queue import (
     logged,
     new_queue,
     record,
+    restart,
 )
 from gpuclust._backends.cpu.exact import absorb, exact_cost
 from gpuclust._backends.cpu.lanes import (
@@ -58,6 +59,7 @@ COSTS, CENTRES, BOUNDS = range(3)
 BASE, EASE, WEIGHT = range(3)
 SHARE, PULL = range(2)
 _SLACK = 1e-12
+_COLD = 1500  # slots, from which the matrix is not in cache
 
 
 class Rows(NamedTuple):
@@ -102,12 +104,17 @@ def _blend(left: Operand, right: Operand, share: float, pull: float, scale: floa
     return (left * (1.0 - share) + right * share) * scale - pull
 
 
-@kernel
-def catch_up(rows: Rows, queue: Queue, slot: int) -> None:
+@jitable
+def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
     """Replay, in a slot's row, the merges since it was last read."""
     row, left, right = rows.matrix[rows.row[slot]], queue.log.left, queue.log.right
     scale = 1 - _SLACK if rows.entries == BOUNDS else 1.0
     farthest = rows.criterion.placement == COMPLETE
+    if len(row) > _COLD and queue.counters[LOGGED] - rows.replayed[slot] > len(row) // 256:
+        touched = splat(0.0)  # Memory gives a row in order far sooner than entry by entry.
+        for j in range(0, len(row), NARROW):
+            touched = larger(touched, load(row, (j,)))
+        row[slot] = least(touched)
     for step in range(rows.replayed[slot], queue.counters[LOGGED]):
         a, b = at(left[at(step)]), at(right[at(step)])
         if farthest:
@@ -119,15 +126,19 @@ def catch_up(rows: Rows, queue: Queue, slot: int) -> None:
     row[slot], rows.replayed[slot] = math.inf, queue.counters[LOGGED]
 
 
-@kernel
-def _choose(rows: Rows, queue: Queue, slot: int) -> None:
-    """Enter the cheapest partner in a row that is up to date."""
+@jitable
+def _cheapest(rows: Rows, slot: int, fresh: bool) -> tuple[int, float]:
+    """Return the cheapest partner, and its cost, in a row that is up to date.
+
+    In ``fresh`` rows, nothing has merged yet.
+    """
     criterion, table, clusters = rows.criterion, rows.terms, rows.clusters
     row = rows.matrix[rows.row[slot]]
     # Where a merge can undercut, only older clusters count: they do not keep going stale.
     older_only = rows.entries != COSTS and criterion.cost not in REDUCIBLE
-    costs, lowest = row if rows.entries == COSTS else rows.costs, splat(math.inf)
-    for j in range(0, len(row), NARROW):
+    costs, lowest, where = rows.costs, splat(math.inf), splat(0.0)
+    stop = slot if fresh and older_only else len(row)
+    for j in range(0, stop, NARROW):
         cost = load(row, (j,))
         if rows.entries != COSTS:
             if criterion.cost != DISTANCE:
@@ -138,19 +149,18 @@ def _choose(rows: Rows, queue: Queue, slot: int) -> None:
             if older_only:
                 cost = keep(load(rows.births, (j,)) < rows.births[slot], cost, math.inf)
             store(costs, (j,), cost)
-        lowest = smaller(lowest, cost)
-    partner, limit = NONE, least(lowest)
-    for j in range(0, len(row) if limit < math.inf else 0, NARROW):
-        lanes = load(costs, (j,)) <= limit
-        if lanes:
-            partner = j + first_lane(lanes)
-            break
-    if rows.entries == BOUNDS and partner >= 0:
+        where, lowest = keep(lowest <= cost, where, j), smaller(lowest, cost)
+    limit = least(lowest)
+    if limit == math.inf:
+        return NONE, limit
+    unit = least(keep(lowest <= limit, where, math.inf))
+    partner = int(unit) + first_lane((lowest <= limit) & (where <= unit))
+    if rows.entries == BOUNDS:
         first, limit = (
             partner,
             exact_cost(clusters, slot, clusters, partner, criterion, rows.scratch),
         )
-        for j in range(0, len(row), NARROW):
+        for j in range(0, stop, NARROW):
             lanes = load(costs, (j,)) <= limit
             while lanes:
                 other, lanes = j + first_lane(lanes), lanes & (lanes - 1)
@@ -158,10 +168,19 @@ def _choose(rows: Rows, queue: Queue, slot: int) -> None:
                     exact = exact_cost(clusters, slot, clusters, other, criterion, rows.scratch)
                     if (exact, other) < (limit, partner):
                         partner, limit = other, exact
-    enter(queue, slot, partner, limit)
+    return partner, limit
 
 
 @kernel
+def choose_all(rows: Rows, queue: Queue) -> None:
+    """Start a queue afresh, with each slot's cheapest partner in its row."""
+    for slot in range(len(queue.key)):
+        rows.matrix[slot, slot] = math.inf
+        queue.partner[slot], queue.key[slot] = _cheapest(rows, slot, True)
+    restart(queue)
+
+
+@jitable
 def _join(rows: Rows, queue: Queue, slot: int) -> int:
     """Merge a cluster with its partner, in the row of the lower slot; return that slot."""
     clusters, criterion, table = rows.clusters, rows.criterion, rows.terms
@@ -211,23 +230,33 @@ def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
         slot = queue.winners[1]
         if rows.row[slot] < 0:
             return int(slot)
-        catch_up(rows, queue, slot)
+        _catch_up(rows, queue, slot)
         if is_fresh(queue, slot):
             partner = queue.partner[slot]
             if rows.row[partner] < 0:
                 return int(partner)
-            catch_up(rows, queue, partner)
+            _catch_up(rows, queue, partner)
             slot = _join(rows, queue, slot)
-        _choose(rows, queue, slot)
+        partner, cost = _cheapest(rows, slot, False)
+        enter(queue, slot, partner, cost)
     return -1
 
 
+@kernel
+def catch_up(rows: Rows, queue: Queue, slots: HostArray) -> None:
+    """Bring the rows of some slots up to date."""
+    for slot in slots:
+        _catch_up(rows, queue, slot)
+
+
+@kernel
 def impose(rows: Rows, queue: Queue, given: Merges) -> None:
     """Make merges that were decided elsewhere. Either every slot has a row, or none has."""
-    for kept, freed in zip(given.left.tolist(), given.right.tolist(), strict=True):
+    for step in range(len(given.cost)):
+        kept, freed = given.left[step], given.right[step]
         if rows.row[kept] >= 0:
-            catch_up(rows, queue, kept)
-            catch_up(rows, queue, freed)
+            _catch_up(rows, queue, kept)
+            _catch_up(rows, queue, freed)
         enter(queue, kept, freed, 0.0)
         _join(rows, queue, kept)
 

@@ -33,7 +33,7 @@ from gpuclust._typing import HostArray
 
 _SMALL = 3000  # rows
 _WIDE = 96  # columns, from which symmetry saves more than the whole matrix costs
-_BATCH, _STRIP, _FEWEST = 256, 32, 16  # rows
+_BATCH, _STRIP, _FEWEST = 96, 32, 16  # rows
 _SHARE_OF_FREE = 1 / 8
 
 
@@ -112,8 +112,7 @@ class _Cache:
                 some = slice(start, start + _STRIP)
                 distance_rows(self.points, members[some], *how, strip, np.arange(_STRIP))
                 _gather(rows, strip, places[some], shares[some])
-        for slot in slots.tolist():
-            catch_up(rows, self.queue, slot)
+        catch_up(rows, self.queue, slots)
 
 
 def _lowest(slots: HostArray, keys: HostArray, count: int) -> HostArray:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust._backends.cpu.lanes import at
 from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.dendrogram import Merges, empty_merges
 from gpuclust._typing import HostArray
@@ -34,8 +35,8 @@ class Queue(NamedTuple):
 def new_queue(rank: HostArray, keys: HostArray) -> Queue:
     """Return a queue of live clusters whose partners are unknown, but cost at least ``keys``."""
     m = len(keys)
-    partner, seen, birth, winners, counters = (np.empty(n, np.int64) for n in (m, m, m, 2 * m, 3))
-    queue = Queue(rank, keys, partner, seen, birth, winners, counters, empty_merges(m))
+    seen, birth, winners, counters = (np.empty(n, np.int64) for n in (m, m, 2 * m, 3))
+    queue = Queue(rank, keys, np.full(m, -1), seen, birth, winners, counters, empty_merges(m))
     restart(queue)
     return queue
 
@@ -52,24 +53,25 @@ def _ranks(queue: Queue, slot: int) -> tuple[int, int]:
 
 @jitable
 def _winner(queue: Queue, a: int, b: int) -> int:
-    if queue.key[a] != queue.key[b]:
-        return a if queue.key[a] < queue.key[b] else b
+    ours, theirs = queue.key[at(a)], queue.key[at(b)]
+    if (ours != theirs) | (ours == math.inf):
+        return b ^ ((a ^ b) & -int(ours <= theirs))  # A branch here could not be predicted.
     return a if _ranks(queue, a) <= _ranks(queue, b) else b
 
 
 @kernel
 def restart(queue: Queue) -> None:
-    """Make every slot live and without a partner, at the key that it has."""
+    """Make every slot live, with the partner and the key that it has."""
     m = len(queue.key)
     queue.counters[CLOCK], queue.counters[LIVE], queue.counters[LOGGED] = m, m, 0
     for slot in range(m):
         queue.winners[m + slot] = queue.birth[slot] = slot
-        queue.partner[slot] = queue.seen[slot] = -1
+        queue.seen[slot] = queue.partner[slot]
     for node in range(m - 1, 0, -1):
         queue.winners[node] = _winner(queue, queue.winners[2 * node], queue.winners[2 * node + 1])
 
 
-@kernel
+@jitable
 def enter(queue: Queue, slot: int, partner: int, key: float) -> None:
     """Set a cluster's partner and key."""
     queue.key[slot], queue.partner[slot] = key, partner

@@ -1,8 +1,9 @@
 """BIRCH's summary, a block at a time: every row looks for its subcluster at once.
 
 Rows within the threshold of their nearest subcluster cannot push its radius past it, so they
-all join. Those beyond it join together, if together they fit. A sample of the rest found new
-subclusters, through a CF-tree of their own, and the others then look again.
+all join, with those that cost no more than the price. The others join together, if they may.
+A sample of the rest found new subclusters, through a CF-tree of their own, and the remainder
+then look again.
 """
 
 from dataclasses import dataclass, replace
@@ -11,14 +12,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gpuclust._algorithms.groups import merged_by_label, numbered
-from gpuclust._algorithms.summaries.tree import TreeSummary, condensed
+from gpuclust._algorithms.summaries.cftree import Limits, allows
+from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary, condensed
 from gpuclust._backends import backend_of
 from gpuclust._backends.devices import clusters_beside
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters, blank, concatenate, in_order, picked, subset
-from gpuclust._model.criteria import INTRA, Criterion
+from gpuclust._model.criteria import NEAREST, WARD, merge_cost
 from gpuclust._search.neighbors import nearest_among
 from gpuclust._search.partners import pair_costs
 
@@ -34,9 +36,7 @@ def block_rows(d: int) -> int:
 class BatchSummary:
     """Subclusters in order of age, on the device that the last rows came from."""
 
-    threshold: float
-    branching: int
-    cap: int
+    limits: Limits
     held: Clusters
     block: int
     on_host: ClassVar[bool] = False
@@ -44,7 +44,7 @@ class BatchSummary:
     @property
     def breadth(self) -> int:
         """About how many clusters a row is compared with."""
-        return min(self.cap, max(self.count, _FOUNDERS))
+        return min(self.limits.cap, max(self.count, _FOUNDERS))
 
     @property
     def count(self) -> int:
@@ -68,13 +68,12 @@ class BatchSummary:
             chosen = own % -(-n // max(_FOUNDERS, self.count)) == 0
             founders, others = backend_of(own).select(chosen, ~chosen)
             require(48 * d * (self.count + founders.shape[0]), None, "This summary", like)
-            tree = TreeSummary.empty(d, self.threshold, self.branching)
+            tree = TreeSummary.empty(d, self.limits._replace(cap=NO_CAP))
             tree.insert(picked(incoming, founders))
             self.held = in_order(concatenate(self.held, clusters_beside(tree.subclusters(), like)))
-            if self.count > self.cap:
-                tree = condensed(self.subclusters(), replace(tree, cap=self.cap))[0]
-                self.threshold = tree.threshold
-                self.held = clusters_beside(tree.subclusters(), like)
+            if self.count > self.limits.cap:
+                tree = condensed(self.subclusters(), self.limits)[0]
+                self.limits, self.held = tree.limits, clusters_beside(tree.subclusters(), like)
             incoming = in_order(picked(incoming, others))
 
     def _absorb(self, incoming: Clusters) -> Clusters:
@@ -82,20 +81,25 @@ class BatchSummary:
         incoming, m, n = in_order(incoming), self.count, incoming.rank.shape[0]
         if m == 0 or n == 0:
             return incoming
-        own, limit = incoming.rank, self.threshold**2
-        backend, xp = backend_of(own), namespace(own)
+        own, limits = incoming.rank, self.limits
+        backend, xp, weight = backend_of(own), namespace(own), incoming.weight
         nearest, d2 = nearest_among(incoming, self.held)
-        group = 2 * nearest + xp.astype(d2 + incoming.sse / incoming.weight > limit, xp.int64)
+        cost = merge_cost(WARD, d2, weight, 0.0, gather(self.held.weight, nearest), 0.0)
+        far = (d2 + incoming.sse / weight > limits.threshold**2) & (cost > limits.price)
+        group = 2 * nearest + xp.astype(far, xp.int64)
         first = backend.put_min(full(2 * m, n, own), group, own)
         labels, leaders = numbered(gather(first, group))
         both = concatenate(self.held, merged_by_label(incoming, labels, leaders))
-        ids, refused = arange(m, own), []
-        for side in (first[0::2], first[1::2]):
-            other = m + gather(labels, xp.minimum(side, n - 1))
-            sse = pair_costs(both, ids, both, other, Criterion(INTRA))
-            fits = sse <= limit * (both.weight[:m] + gather(both.weight, other))
-            both = backend.merge(both, ids, other, fits & (side < n))
-            refused.append(~fits)
-        self.held = in_order(subset(both, ids))
-        (rest,) = backend.select(gather(xp.concat(refused), m * (group % 2) + nearest))
-        return in_order(picked(incoming, rest))
+        ids, (inner, outer) = arange(m, own), (first[0::2], first[1::2])
+        both = backend.merge(both, ids, m + gather(labels, xp.minimum(inner, n - 1)), inner < n)
+        other = m + gather(labels, xp.minimum(outer, n - 1))
+        d2, sse = (
+            pair_costs(both, ids, both, other, NEAREST),
+            both.sse[:m] + gather(both.sse, other),
+        )
+        # Far rows on all sides have a mean that is near, so the price does not apply.
+        fits = allows(
+            limits._replace(price=-1.0), d2, both.weight[:m], gather(both.weight, other), sse
+        )
+        self.held = in_order(subset(backend.merge(both, ids, other, fits & (outer < n)), ids))
+        return in_order(picked(incoming, backend.select(far & ~gather(fits, nearest))[0]))

@@ -1,8 +1,7 @@
 """The CF-tree of Zhang, Ramakrishnan and Livny, in flat arrays.
 
 A cluster descends to the nearest entry at each level. It joins the subcluster that it reaches if
-the radius stays within the threshold, and is a new one if not. An overfull node splits around
-its two farthest entries.
+the limits allow, and is a new one if not. An overfull node splits around its two farthest entries.
 """
 
 import math
@@ -17,12 +16,38 @@ from gpuclust._backends.cpu.threads import aligned
 from gpuclust._backends.memory import require
 from gpuclust._jit import jitable, kernel
 from gpuclust._model.clusters import Clusters, blank
-from gpuclust._model.criteria import INTRA, MEAN, merge_cost
-from gpuclust._typing import HostArray
+from gpuclust._model.criteria import MEAN, WARD, merge_cost
+from gpuclust._typing import HostArray, Operand
 
 NODES, SUBCLUSTERS, ROOT, HEIGHT = range(4)
 #: Scratch of shapes (nodes, 2), (2, w) and (d,): the path down, distances, and a point.
 Work: TypeAlias = tuple[HostArray, HostArray, HostArray]
+
+
+class Limits(NamedTuple):
+    """A merge is allowed if it keeps the radius within the threshold, or costs at most the price.
+
+    The price is of Ward's cost, and rises from 0 to keep the subclusters within the cap. Raising
+    the radius instead would, in many dimensions, let one heavy subcluster swallow all the others.
+    """
+
+    threshold: float
+    price: float
+    branching: int
+    cap: int
+    fewest: int  # subclusters that condensing must leave
+    #: Whether each half of a split gets a third at least. Outliers otherwise fill a node each.
+    balanced: bool
+
+
+@jitable
+def allows(
+    limits: Limits, d2: Operand, weight_a: Operand, weight_b: Operand, sse: Operand
+) -> Operand:
+    """Say whether two clusters may merge, given the sum of their ``sse``."""
+    cost = merge_cost(WARD, d2, weight_a, 0.0, weight_b, 0.0)
+    within = sse + cost <= limits.threshold * limits.threshold * (weight_a + weight_b)
+    return within | (cost <= limits.price)
 
 
 class CFTree(NamedTuple):
@@ -135,7 +160,7 @@ def _summarise(
 
 
 @kernel
-def _split(tree: CFTree, node: int, gaps: HostArray, point: HostArray) -> int:
+def _split(tree: CFTree, node: int, balanced: bool, gaps: HostArray, point: HostArray) -> int:
     """Move the entries nearer to the later of the farthest pair to a new node; return it."""
     size, widest, a, b = tree.size[node], -1.0, 0, 1
     for i in range(size):
@@ -147,11 +172,19 @@ def _split(tree: CFTree, node: int, gaps: HostArray, point: HostArray) -> int:
     for side in range(2):
         _read(tree, node, b if side else a, point)
         _measure(tree, node, point, gaps[side])
+    near = 0
+    for i in range(size):
+        gaps[0, i] = -math.inf if i == a else gaps[0, i] - gaps[1, i]
+        near += gaps[0, i] < 0
+    near = min(max(near, size // 3), size - size // 3) if balanced else near
     twin, tree.size[node] = tree.counters[NODES], 0
     tree.counters[NODES] += 1
     tree.following[twin], tree.following[node] = tree.following[node], twin
     for i in range(size):
-        side = node if gaps[0, i] < gaps[1, i] or i == a else twin
+        ahead = 0
+        for j in range(size):
+            ahead += (gaps[0, j] < gaps[0, i]) | ((gaps[0, j] == gaps[0, i]) & (j < i))
+        side = node if ahead < near else twin
         _read(tree, node, i, point)
         _append(tree, side, tree.child[node, i], point, tree.mass[node, i])
     for k in range(len(point)):
@@ -162,12 +195,12 @@ def _split(tree: CFTree, node: int, gaps: HostArray, point: HostArray) -> int:
 
 
 @kernel
-def _relieve(tree: CFTree, node: int, branching: int, work: Work) -> None:
+def _relieve(tree: CFTree, node: int, limits: Limits, work: Work) -> None:
     """Split an overfull leaf, and each node on the path to it that this overfills."""
     path, gaps, point = work
     counters, depth, leaf = tree.counters, tree.counters[HEIGHT], node >= 0
-    while tree.size[node] > branching:
-        twin = _split(tree, node, gaps, point)
+    while tree.size[node] > limits.branching:
+        twin = _split(tree, node, limits.balanced, gaps, point)
         if depth:
             depth -= 1
             parent, place = path[depth, 0], path[depth, 1]
@@ -185,20 +218,21 @@ def insert(
     tree: CFTree,
     incoming: Clusters,
     start: int,
-    limits: tuple[float, int, int],
+    fewest: int,
+    limits: Limits,
     joined: HostArray,
     work: Work,
 ) -> int:
     """Insert clusters from ``start`` on, and write the subcluster that each ``joined``.
 
-    ``limits`` are the squared threshold, the branching factor and the most subclusters. Returns
-    where it stopped: early, if it ran out of room or passed that most.
+    Nothing merges if fewer than ``fewest`` subclusters could then result. Returns where it
+    stopped: early, if it ran out of room or passed the cap.
     """
-    (limit, branching, most), (path, gaps, scratch) = limits, work
+    path, gaps, scratch = work
     counters, held, row = tree.counters, tree.subclusters, gaps[0]
     for i in range(start, len(incoming.weight)):
         count, node, height = counters[SUBCLUSTERS], counters[ROOT], counters[HEIGHT]
-        if count > most or count == len(held.weight):
+        if count > limits.cap or count == len(held.weight):
             return i
         if counters[NODES] + height + 2 > len(tree.size):
             return i
@@ -211,8 +245,8 @@ def insert(
             place = _nearest(tree, node, point, row)
         j = tree.child[at(node), at(place)]
         d2 = distance(held, j, incoming, i, 2.0, scratch)
-        sse = merge_cost(INTRA, d2, held.weight[j], held.sse[j], weight, incoming.sse[i])
-        if count and sse <= limit * (held.weight[j] + weight):
+        spare = count > 0 and count + len(incoming.weight) - i > fewest
+        if spare and allows(limits, d2, held.weight[j], weight, held.sse[j] + incoming.sse[i]):
             pull_in(held, j, incoming, i, MEAN, d2)
             set_column(tree.centres, node * len(row) + place, held.mean[j])
             joined[i] = j
@@ -220,6 +254,6 @@ def insert(
             copy_cluster(held, count, incoming, i)
             _append(tree, node, count, point, 0.0)
             joined[i], counters[SUBCLUSTERS] = count, count + 1
-            if tree.size[node] > branching:
-                _relieve(tree, node, branching, work)
+            if tree.size[node] > limits.branching:
+                _relieve(tree, node, limits, work)
     return len(incoming.weight)

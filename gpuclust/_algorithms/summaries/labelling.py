@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuclust._algorithms.summaries.cftree import leaf_order
 from gpuclust._algorithms.summaries.scaling import Scaling
 from gpuclust._algorithms.summaries.stream import Summary
@@ -16,6 +18,7 @@ from gpuclust._model.clusters import of_rows
 from gpuclust._search.neighbors import nearest_among, nearest_from
 from gpuclust._typing import Array, HostArray
 
+_ALL_IN_REACH = 112  # centres, which can all be scanned from any guess
 _MOST_LANDMARKS = 16384  # Their table grows with the square.
 
 
@@ -32,8 +35,11 @@ class Labeller(NamedTuple):
 
     def label(self, rows: Array, _: int = 0) -> Array:
         """Return the label of each row's nearest centre."""
-        centres = of_rows(moved_beside(self.centres, rows))
-        nearest = nearest_among(of_rows(self.scaled(rows)), centres)[0]
+        rows, n, m = self.scaled(rows), rows.shape[0], len(self.centres)
+        if backend_of(rows).ON_HOST and m <= _ALL_IN_REACH <= n:
+            nearest = nearest_from(rows, np.zeros(n, np.int64), Landmarks(self.centres))
+        else:
+            nearest = nearest_among(of_rows(rows), of_rows(moved_beside(self.centres, rows)))[0]
         return nearest if self.labels is None else gather(moved_beside(self.labels, rows), nearest)
 
     def guided(

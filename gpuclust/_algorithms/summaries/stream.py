@@ -98,8 +98,10 @@ class Stream:
         if ours.half_life:
             ours.lag += theirs.seen if later else 0
             ours._age()
-        if not isinstance(ours.summary, Window):
-            ours.summary.threshold = max(ours.summary.threshold, theirs.summary.threshold)
+        if not isinstance(ours.summary, Window) and not isinstance(theirs.summary, Window):
+            a, b = ours.summary.limits, theirs.summary.limits
+            threshold, price = max(a.threshold, b.threshold), max(a.price, b.price)
+            ours.summary.limits = a._replace(threshold=threshold, price=price)
         ours.summary.insert(in_order(theirs.subclusters()))
         ours.seen, ours.mass = ours.seen + theirs.seen, ours.mass + theirs.mass
         return ours
@@ -108,7 +110,7 @@ class Stream:
         """Take what ``Calibration`` has learnt."""
         self.scaling, self.calibration = scaling, None
         if threshold is not None and not isinstance(self.summary, Window):
-            self.summary.threshold = threshold
+            self.summary.limits = self.summary.limits._replace(threshold=threshold)
 
     def _calibrate(self, rows: Array, weight: HostArray | None) -> None:
         assert self.calibration is not None

@@ -1,23 +1,23 @@
-"""BIRCH's summary, a row at a time, with a threshold that grows to keep it under a cap."""
+"""BIRCH's summary, a row at a time, condensed whenever it passes its cap."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from gpuclust._algorithms.summaries import cftree
-from gpuclust._algorithms.summaries.cftree import SUBCLUSTERS, CFTree
+from gpuclust._algorithms.summaries.cftree import SUBCLUSTERS, CFTree, Limits
+from gpuclust._backends.contract import Side
 from gpuclust._backends.transfer import clusters_to_host
-from gpuclust._model.clusters import Clusters, in_order, subset
-from gpuclust._model.criteria import INTRA, merge_cost
-from gpuclust._search.neighbors import first_neighbors
+from gpuclust._model.clusters import Clusters, in_order, section, subset
+from gpuclust._model.criteria import WARD, Criterion
+from gpuclust._search.partners import index, part, search
 from gpuclust._typing import HostArray
 
 NO_CAP = 2**62
-# Shares of the cap that condensing aims to leave.
-_FULLEST, _EMPTIEST = 0.8, 0.4
-_LEAST_GROWTH, _BISECTIONS = 2.0**-7, 6
+_FULLEST = 0.55  # of the cap, after condensing
+_MERGING, _SAMPLE = 0.92, 128  # the share of a sample that can merge at the next price
+_LEAST_GROWTH = 1 + 2.0**-6
 
 
 class Trail:
@@ -40,20 +40,19 @@ class Trail:
 
 @dataclass
 class TreeSummary:
-    """A CF-tree, and the rule that condenses it."""
+    """A CF-tree, and the limits that it was built under."""
 
-    threshold: float
-    branching: int
-    cap: int
+    limits: Limits
     tree: CFTree
     block: ClassVar[int] = 1
     breadth: ClassVar[int] = 100
     on_host: ClassVar[bool] = True
 
     @classmethod
-    def empty(cls, d: int, threshold: float, branching: int, cap: int = NO_CAP) -> Self:
-        """Return a summary of no rows."""
-        return cls(threshold, branching, cap, cftree.empty_tree(d, branching))
+    def empty(cls, d: int, limits: Limits, expected: int = 64) -> Self:
+        """Return a summary of no rows, with room for about so many subclusters."""
+        nodes = 4 + 2 * expected // limits.branching
+        return cls(limits, cftree.empty_tree(d, limits.branching, nodes, expected + 1))
 
     @property
     def count(self) -> int:
@@ -66,70 +65,53 @@ class TreeSummary:
 
     def emptied(self) -> Self:
         """Return a summary like this one with nothing in it."""
-        room = len(self.tree.size), len(self.tree.subclusters.rank)
-        tree = cftree.empty_tree(self.tree.centres.shape[1], self.branching, *room)
-        return replace(self, tree=tree)
+        return self.empty(self.tree.centres.shape[1], self.limits, self.count + 64)
 
-    def insert(self, incoming: Clusters, trail: Trail | None = None) -> None:
+    def by_age(self) -> Clusters:
+        """View the subclusters as they are stored."""
+        return section(self.tree.subclusters, slice(self.count))
+
+    def insert(self, incoming: Clusters, trail: Trail | None = None, fewest: int = 0) -> None:
         """Let clusters in, in order."""
         incoming = clusters_to_host(incoming)
         (n, d), start = incoming.mean.shape, 0
         joined = np.empty(n, np.int32)
         while start < n:
             nodes, width = self.tree.child.shape
-            limits = self.threshold**2, self.branching, self.cap
             work = np.empty((nodes, 2), np.int64), np.empty((2, width)), np.empty(d)
-            stop = cftree.insert(self.tree, incoming, start, limits, joined, work)
+            stop = cftree.insert(self.tree, incoming, start, fewest, self.limits, joined, work)
             if trail is not None:
                 trail.events.append((False, joined[start:stop]))
-            if self.count > self.cap:
-                self._condense(trail)
+            if self.count > self.limits.cap:
+                smaller, renamed = condensed(self.by_age(), self.limits)
+                self.limits, self.tree = smaller.limits, smaller.tree
+                if trail is not None:
+                    trail.events.append((True, renamed))
             elif stop < n:
-                self.tree = cftree.enlarged(self.tree, self.branching)
+                self.tree = cftree.enlarged(self.tree, self.limits.branching)
             start = stop
 
-    def _condense(self, trail: Trail | None) -> None:
-        held = subset(self.tree.subclusters, np.arange(self.count))
-        smaller, renamed = condensed(held, self)
-        self.threshold, self.tree = smaller.threshold, smaller.tree
-        if trail is not None:
-            trail.events.append((True, renamed))
 
+def condensed(held: Clusters, limits: Limits) -> tuple[TreeSummary, HostArray]:
+    """Insert too many subclusters again, at a price that leaves room below the cap.
 
-def condensed(held: Clusters, like: TreeSummary) -> tuple[TreeSummary, HostArray]:
-    """Insert too many subclusters again, under a threshold that leaves room below the cap.
-
-    Also returns what each became. In many dimensions a slightly larger threshold can swallow
-    whole clusters, so a step that goes too far is bisected.
+    Also returns what each became.
     """
-
-    def attempt(threshold: float) -> tuple[TreeSummary, HostArray]:
-        summary, trail = replace(like.emptied(), threshold=threshold, cap=NO_CAP), Trail()
-        summary.insert(held, trail)
-        return summary, trail.ends(np.arange(summary.count))
-
-    too_low, growth = like.threshold, _LEAST_GROWTH
-    best = attempt(_next_threshold(held, too_low * (1 + growth)))
-    while best[0].count > _FULLEST * like.cap:
-        too_low, growth = best[0].threshold, 2 * growth
-        best = attempt(_next_threshold(best[0].subclusters(), too_low * (1 + growth)))
-    for _ in range(_BISECTIONS):
-        if best[0].count >= _EMPTIEST * like.cap:
-            break
-        between = attempt((too_low + best[0].threshold) / 2)
-        if between[0].count > _FULLEST * like.cap:
-            too_low = between[0].threshold
-        else:
-            best = between
-    return best
+    room, renamed, d = len(held.rank), held.rank, held.mean.shape[1]
+    while True:
+        limits = limits._replace(price=_next_price(held, limits))
+        summary, trail = TreeSummary.empty(d, limits._replace(cap=NO_CAP), room), Trail()
+        summary.insert(held, trail, limits.fewest)
+        renamed = trail.ends(np.arange(summary.count))[renamed]
+        if summary.count <= max(_FULLEST * limits.cap, limits.fewest):
+            return replace(summary, limits=limits), renamed
+        held = summary.by_age()
 
 
-def _next_threshold(held: Clusters, at_least: float) -> float:
-    """Return a threshold under which most subclusters could take in their nearest."""
-    nearest, d2 = first_neighbors(held)
-    weight, sse = held.weight, held.sse
-    merged = merge_cost(INTRA, d2, weight, sse, weight[nearest], sse[nearest])
-    squares = np.sort(merged / (weight + weight[nearest]))
-    # The factor keeps the pair that set the threshold from failing it by rounding.
-    radius = math.sqrt(max(squares[len(squares) * 3 // 5], 1e-300)) * (1 + 2.0**-20)
-    return max(radius, at_least)
+def _next_price(held: Clusters, limits: Limits) -> float:
+    """Return a higher price, at which most subclusters could merge with another."""
+    everyone = Side(held, held.rank, held.rank)
+    sample = part(everyone, held.rank[:: max(1, len(held.rank) // _SAMPLE)])
+    targets = index(held) if held.mean.shape[1] <= 6 else everyone
+    costs = np.sort(search(sample, targets, Criterion(WARD)).cost)
+    return max(float(costs[int(len(costs) * _MERGING)]), limits.price * _LEAST_GROWTH, 1e-300)

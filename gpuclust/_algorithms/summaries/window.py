@@ -1,6 +1,5 @@
 """The window of Tu, Lu, Yuan, Tang and Yang: fill it with rows, merge it down, and repeat."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -12,6 +11,7 @@ from gpuclust._algorithms.hierarchy import centres_for, merge_means
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.exact import absorb, copy_cluster
 from gpuclust._backends.devices import clusters_beside
+from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import beside, clusters_to_host
 from gpuclust._jit import ZERO, kernel
 from gpuclust._model.clusters import Clusters, blank, section, subset
@@ -33,7 +33,6 @@ class Window:
     held: Clusters  # on the host; room for ``most`` comes when it is needed
     count: int = 0
     block: ClassVar[int] = 1
-    threshold: ClassVar[float] = math.inf
 
     @property
     def breadth(self) -> int:
@@ -58,7 +57,9 @@ class Window:
         like, incoming = incoming.rank, clusters_to_host(incoming)
         n, d = incoming.mean.shape
         if (needed := min(self.count + n, self.most)) > len(self.held.rank):
-            held, self.held = self.subclusters(), blank(min(2 * needed, self.most), d)
+            room = min(2 * needed, self.most)
+            require(room * (80 * d + 200), None, f"A window of {room:,} clusters")
+            held, self.held = self.subclusters(), blank(room, d)
             _append(self.held, 0, held, 0)
         self.count, taken = _append(self.held, self.count, incoming, 0)
         if taken < n and self.on_host:

@@ -1,9 +1,9 @@
 """Round clusters to float32, in the layout that tiles read.
 
 For rounded points a and b, the true squared distance is at least
-``(1 - g)(|a|^2 + |b|^2) - 2 a.b`` as float32 computes it, with ``g = (d + 16) u``: the product
-accounts for ``d u`` and moving the points for ``4 u``. Shrinking the stored norms by ``g``
-therefore makes every tile entry a lower bound, at no cost.
+``(1 - 16 u)(|a|^2 + |b|^2) - 2 a.b - 2 d u |a| |b|`` as float32 computes it: the last term is for
+the product's rounding, and moving the points accounts for ``4 u``. Norms are stored shrunk, and
+lengths scaled, so a tile entry becomes a lower bound in two multiply-adds.
 """
 
 import math
@@ -14,13 +14,13 @@ import numpy as np
 from gpuclust._backends.contract import Side
 from gpuclust._backends.cpu.lanes import WIDE
 from gpuclust._backends.cpu.threads import aligned
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import kernel, reordering
 from gpuclust._model.criteria import terms
 from gpuclust._model.frame import Frame
 from gpuclust._typing import HostArray
 
 UNIT = 2.0**-24
-NORM, BASE, EASE, DOUBT = range(4)
+NORM, BASE, EASE, DOUBT, LENGTH = range(5)
 # Clamping coordinates only brings points closer, so bounds stay true and nothing overflows.
 _CLAMP = 1e10
 
@@ -29,8 +29,8 @@ class Panels(NamedTuple):
     """``p`` panels of ``WIDE`` clusters, one to a lane."""
 
     points: HostArray  # (p, d, WIDE) float32
-    #: (4, p WIDE) float32: the shrunk norm, infinite in spare lanes; the criterion's terms;
-    #: and what rounding can add to a squared distance from this point, beyond a share of it.
+    #: (5, p WIDE) float32: the shrunk norm, infinite in spare lanes; the criterion's terms; what
+    #: rounding can add to a squared distance from here, beyond a share of it; the scaled length.
     terms: HostArray
     groups: HostArray  # (p WIDE,) int32
     boxes: HostArray  # (p, 2, d) float32
@@ -41,24 +41,18 @@ def empty_panels(count: int, d: int) -> Panels:
     p = -(-count // WIDE)
     return Panels(
         aligned((p, d, WIDE), np.float32),
-        aligned((4, p * WIDE), np.float32),
+        aligned((5, p * WIDE), np.float32),
         np.empty(p * WIDE, np.int32),
         np.empty((p, 2, d), np.float32),
     )
 
 
-@jitable
+@reordering
 def _squared_norm(row: HostArray) -> float:
-    a = b = c = e = 0.0
-    whole = len(row) // 4 * 4
-    for k in range(0, whole, 4):
-        a += np.float64(row[k]) * row[k]
-        b += np.float64(row[k + 1]) * row[k + 1]
-        c += np.float64(row[k + 2]) * row[k + 2]
-        e += np.float64(row[k + 3]) * row[k + 3]
-    for k in range(whole, len(row)):
-        a += np.float64(row[k]) * row[k]
-    return a + b + c + e
+    total = 0.0
+    for k in range(len(row)):
+        total += np.float64(row[k]) * np.float64(row[k])
+    return total
 
 
 @kernel
@@ -71,15 +65,19 @@ def pack(
     out: Panels,
     first: int,
     rows: HostArray,
+    rows_only: bool,
 ) -> None:
     """Round ``side[start:stop]`` into the panels from ``first`` on.
 
     ``rows`` is (a multiple of WIDE, d) float32, and gets the same points row by row, wrapping
-    around. Costs in this frame are the true ones times ``scale^2 x typical ease``.
+    around. ``rows_only`` leaves out the panels' points and boxes.
+
+    Costs in this frame are the true ones times ``scale^2 x typical ease``.
     """
     clusters, centre, d = side.clusters, frame.centre, len(frame.centre)
     scale, typical, residual = frame.factors[0], frame.factors[1], frame.factors[2]
     fixed = min(residual / UNIT + 1e-30, 1e30)
+    growth = 1.01 * math.expm1(d * UNIT)
     for offset in range(0, stop - start, WIDE):
         panel, top = first + offset // WIDE, offset % len(rows)
         low, high = out.boxes[panel, 0], out.boxes[panel, 1]
@@ -91,17 +89,20 @@ def pack(
             point = clusters.mean[i]
             for k in range(d):
                 row[k] = max(-_CLAMP, min(_CLAMP, (point[k] - centre[k]) * scale))
-            for k in range(d):
+            for k in range(0 if rows_only else d):
                 low[k], high[k] = min(low[k], row[k]), max(high[k], row[k])
             norm = _squared_norm(row)
             base, ease = terms(cost, clusters.weight[i], clusters.sse[i])
-            shrunk = norm * (1 - 1.01 * (d + 16) * UNIT) - 2 * fixed
+            shrunk = norm * (1 - 16 * UNIT) - 2 * fixed
             out.terms[NORM, slot] = shrunk if place == start + offset + lane else math.inf
             out.terms[BASE, slot] = min(base * scale * scale * typical, 1e30)
             out.terms[EASE, slot] = max(ease / typical, 1e-9)
             out.terms[DOUBT, slot] = 16 * UNIT * norm + 4 * fixed
+            out.terms[LENGTH, slot] = math.sqrt(2 * growth * norm)
             out.groups[slot] = side.groups[place]
         block, points = rows[top : top + WIDE], out.points[panel]
-        for k in range(d):
-            for lane in range(WIDE):
-                points[k, lane] = block[lane, k]
+        for lane in range(0, 0 if rows_only else WIDE, 4):
+            a, b, c, e = block[lane], block[lane + 1], block[lane + 2], block[lane + 3]
+            for k in range(d):
+                column = points[k, lane:]
+                column[0], column[1], column[2], column[3] = a[k], b[k], c[k], e[k]

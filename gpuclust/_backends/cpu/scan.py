@@ -16,7 +16,8 @@ from gpuclust._model.frame import frame_of
 from gpuclust._typing import HostArray
 
 _ALWAYS_WALK = 6  # columns
-_PROBES = 12
+_WORTH_A_SECOND_LOOK = 48  # columns
+_PROBES, _LONG_LIST = 12, 24
 # By the share of panels that a query's box test lets through:
 _WALK_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.85
 _MARGIN = 1 - 16 * UNIT  # for the float32 arithmetic of the criterion
@@ -36,7 +37,7 @@ def scan(
             else:
                 shortlist = tiles.one_way(queries, ceiling, prune=share < _DENSE_ABOVE)
             found = verify(queries.clusters, queries.ids, targets.clusters, shortlist, criterion)
-            return found, still_open(found, ceiling)
+            return found, tiles.look_again(queries, found, ceiling, criterion)
     return walk(queries, targets, criterion, k, ceiling), None
 
 
@@ -54,7 +55,9 @@ class _Tiles:
 
         def fill(start: int, stop: int) -> None:
             rows = np.empty((WIDE, self.d), np.float32)
-            pack(targets, self.frame, self.cost, start, stop, self.panels, start // WIDE, rows)
+            pack(
+                targets, self.frame, self.cost, start, stop, self.panels, start // WIDE, rows, False
+            )
 
         in_ranges(fill, self.m, self.m * self.d, WIDE)
 
@@ -64,7 +67,7 @@ class _Tiles:
         sample = Side(queries.clusters, queries.ids[rows], queries.groups[rows])
         block, limits = empty_block(self.d), None if ceiling is None else ceiling[rows]
         lists = self._lists(_PROBES, limits)
-        self._sweep(sample, block, 0, lists, (0, self.count), 0, prune=False)
+        self._sweep(sample, block, (0, _PROBES), lists, (0, self.count), 0, prune=True)
         return survivors(block, _PROBES, self.panels, lists) / (_PROBES * self.count)
 
     def one_way(self, queries: Side, ceiling: HostArray | None, prune: bool) -> Shortlist:
@@ -75,12 +78,15 @@ class _Tiles:
         def task(start: int, stop: int) -> None:
             block = empty_block(self.d)
             for first in range(start, stop, BLOCK):
-                home = (first + min(first + BLOCK, q)) // 2 // WIDE
+                last = min(first + BLOCK, stop)
+                home = (first + last) // 2 // WIDE
                 if queries is not self.targets:
                     home = -1 if prune else first * self.count // q
-                self._sweep(queries, block, first, lists, (0, self.count), home, prune)
+                self._sweep(queries, block, (first, last), lists, (0, self.count), home, prune)
 
-        in_ranges(task, q, self._work(q * self.m), BLOCK)
+        work = self._work(q * self.m)  # A few queries are still shared evenly.
+        each_thread = WIDE * -(-q // (WIDE * thread_count())) if q < 4 * BLOCK and work > 6e5 else 0
+        in_ranges(task, q, work, each_thread or BLOCK)
         return self._shortlist(lists)
 
     def both_ways(self, ceiling: HostArray | None) -> Shortlist:
@@ -100,7 +106,8 @@ class _Tiles:
                 if ours == theirs:
                     start, mirror_from = first // WIDE, (first + BLOCK) // WIDE
                 span = start, -(-edges[theirs + 1] // WIDE)
-                self._sweep(self.targets, block, first, lists, span, start, False, mirror_from)
+                rows = first, min(first + BLOCK, self.m)
+                self._sweep(self.targets, block, rows, lists, span, start, False, mirror_from)
 
         each(meet, [(band, band) for band in range(bands)], work / bands)
         last = bands - 1
@@ -109,6 +116,29 @@ class _Tiles:
             each(meet, [(turn, last), *pairs], work / bands)
         return self._shortlist(lists)
 
+    def look_again(
+        self, queries: Side, found: Found, ceiling: HostArray | None, criterion: Criterion
+    ) -> HostArray:
+        """Settle open queries in place with longer lists, which is enough for most ties.
+
+        Returns those that are still open.
+        """
+        unsettled: HostArray = still_open(found, ceiling)
+        rows = np.flatnonzero(unsettled)
+        if len(rows) and self.d >= _WORTH_A_SECOND_LOOK:
+            some = Side(queries.clusters, queries.ids[rows], queries.groups[rows])
+            limit = found.cost[rows] if ceiling is None else np.minimum(found.cost, ceiling)[rows]
+            self.k = _LONG_LIST
+            shortlist = self.one_way(some, limit, prune=True)
+            again = verify(some.clusters, some.ids, self.targets.clusters, shortlist, criterion)
+            settled = ~still_open(again, limit)
+            unsettled[rows[settled]] = False
+            settled &= again.cost <= limit
+            found.partner[rows[settled]], found.cost[rows[settled]] = (
+                a[settled] for a in again[:2]
+            )
+        return unsettled
+
     def _work(self, pairs: float) -> float:
         return pairs * (self.d + 16) / 100
 
@@ -116,15 +146,15 @@ class _Tiles:
         self,
         queries: Side,
         block: Block,
-        first: int,
+        rows: tuple[int, int],
         lists: Lists,
         span: tuple[int, int],
         home: int,
         prune: bool,
         mirror_from: int = 2**62,
     ) -> None:
-        stop = min(first + BLOCK, len(queries.ids))
-        pack(queries, self.frame, self.cost, first, stop, block.panels, 0, block.rows)
+        first, stop = rows
+        pack(queries, self.frame, self.cost, first, stop, block.panels, 0, block.rows, not prune)
         plain = self.cost == DISTANCE
         sweep(
             block, first, stop - first, self.panels, *span, home, mirror_from, prune, plain, lists

@@ -20,7 +20,16 @@ from gpuclust._backends.cpu.lanes import (
     splat,
     store,
 )
-from gpuclust._backends.cpu.panels import BASE, DOUBT, EASE, NORM, UNIT, Panels, empty_panels
+from gpuclust._backends.cpu.panels import (
+    BASE,
+    DOUBT,
+    EASE,
+    LENGTH,
+    NORM,
+    UNIT,
+    Panels,
+    empty_panels,
+)
 from gpuclust._backends.cpu.threads import aligned
 from gpuclust._jit import jitable, kernel
 from gpuclust._model.criteria import pair_cost
@@ -155,6 +164,7 @@ def sweep(
             for line in range(min(STRIP, chosen - strip)):
                 row = at(block.chosen[strip + line])
                 norms = load(targets.terms, (NORM, slot)) + queries.terms[NORM, row]
+                norms = fma(load(targets.terms, (LENGTH, slot)), -queries.terms[LENGTH, row], norms)
                 bound = fma(load(products, (line, 0)), -2.0, norms)
                 if not plain:
                     bases = load(targets.terms, (BASE, slot))
