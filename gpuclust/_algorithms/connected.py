@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csgraph, triu
 
-from gpuclust._algorithms.condensed import merge_condensed, row_starts, single_linkage
+from gpuclust._algorithms.condensed import merge_condensed, row_starts
+from gpuclust._algorithms.forest import single_linkage
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.graph import merge_along
 from gpuclust._algorithms.greedy.members import merge_rows

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuclust._algorithms import rounds
-from gpuclust._algorithms.condensed import merge_condensed, single_linkage
+from gpuclust._algorithms.condensed import merge_condensed
+from gpuclust._algorithms.forest import single_linkage
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.members import merge_rows
 from gpuclust._algorithms.groups import balanced_pairs

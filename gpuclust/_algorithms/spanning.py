@@ -3,6 +3,7 @@
 import math
 
 from gpuclust import _progress as progress
+from gpuclust._algorithms.forest import spanned_in_a_tree
 from gpuclust._algorithms.groups import components, numbered
 from gpuclust._backends import backend_of
 from gpuclust._backends.contract import Found, Side, still_open
@@ -31,6 +32,8 @@ def spanning_tree(
         side, count = side._replace(groups=gather(joined, rank)), int(to_host(xp.max(joined))) + 1
     if count == 1:
         return empty_merges()
+    if backend.ON_HOST and points.mean.shape[1] <= 6:
+        return spanned_in_a_tree(side, criterion)
     found, log = search(side, side, criterion, k), []
     while True:
         # Each component takes its cheapest edge.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._backends.contract import Side
-from gpuclust._backends.cpu.lanes import NARROW, keep, least, load, store
+from gpuclust._backends.cpu.lanes import NARROW, at, keep, least, load, store
 from gpuclust._backends.cpu.threads import aligned, in_ranges
 from gpuclust._jit import jitable, kernel
 from gpuclust._model.clusters import Clusters
@@ -63,9 +63,25 @@ def _write(tree: Tree, place: int, clusters: Clusters, i: int, group: int, cost:
     tree.groups[unit, lane], tree.ids[place] = group, i
 
 
+@jitable
+def _pass_group_up(tree: Tree, unit: int) -> None:
+    node, lane = tree.parent[unit] // NARROW, tree.parent[unit] % NARROW
+    group, used = tree.groups[unit, 0], load(tree.extremes, (unit, BASE, 0)) < math.inf
+    tree.groups[node, lane] = MIXED if (load(tree.groups, (unit, 0)) != group) & used else group
+
+
 @kernel
-def _refit(tree: Tree, unit: int) -> int:
-    """Make the box above a unit fit it; return the node that holds that box."""
+def regroup(tree: Tree, groups: HostArray) -> None:
+    """Give the first places new groups."""
+    for place in range(len(groups)):
+        tree.groups[at(place // NARROW), at(place % NARROW)] = groups[place]
+    for unit in range(len(tree.parent) - 1):
+        _pass_group_up(tree, unit)
+
+
+@jitable
+def _refit(tree: Tree, unit: int) -> None:
+    """Make the box above a unit fit it."""
     node, lane = tree.parent[unit] // NARROW, tree.parent[unit] % NARROW
     base = load(tree.extremes, (unit, BASE, 0))
     used, top, node_top = base < math.inf, upper(tree, unit), upper(tree, node)
@@ -77,9 +93,7 @@ def _refit(tree: Tree, unit: int) -> int:
     for term in (EASE, WEIGHT):
         values = load(tree.extremes, (unit, term, 0))
         tree.extremes[node, term, lane] = -least(keep(used, 0.0 - values, 0.0))
-    group = tree.groups[unit, 0]
-    tree.groups[node, lane] = MIXED if (load(tree.groups, (unit, 0)) != group) & used else group
-    return int(node)
+    _pass_group_up(tree, unit)
 
 
 @kernel

@@ -168,10 +168,15 @@ def _walk(
 
 
 def walk(
-    queries: Side, targets: Side, criterion: Criterion, k: int, ceiling: HostArray | None
+    queries: Side,
+    targets: Side,
+    criterion: Criterion,
+    k: int,
+    ceiling: HostArray | None,
+    tree: Tree | None = None,
 ) -> Found:
-    """Return each query's ``k`` cheapest targets, exactly."""
-    tree = build(targets, criterion)
+    """Return each query's ``k`` cheapest targets, exactly. ``tree`` is over the targets."""
+    tree = tree or build(targets, criterion)
     q, d = len(queries.ids), targets.clusters.mean.shape[1]
     floor = np.full(q, math.inf) if ceiling is None else ceiling.copy()
     shortlist = Shortlist(np.empty((q, k), np.int64), np.empty((q, k)), floor)
