@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from asv_bench.benchmarks import jobs, peers
 from asv_bench.benchmarks.data import generated, scaled
-from asv_bench.compare import measured
+from asv_bench.compare import measured, warm_up
 
 CURVES = {
     "gpuclust Ward": (jobs.linkage("ward"), "C0o-", 10**6),
@@ -19,6 +19,7 @@ CURVES = {
 
 
 def main():
+    warm_up()
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     for ax, d in zip(figure.subplots(1, 2, sharey=True), (2, 32), strict=True):
         for name, (job, style, most) in CURVES.items():

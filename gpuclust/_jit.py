@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,7 +54,9 @@ def _digest(module_name: str) -> str:
         if name.startswith("gpuclust.") and name not in seen:
             seen.add(name)
             for value in vars(sys.modules[name]).values():
-                if inspect.isfunction(value) or inspect.isclass(value):
+                if inspect.ismodule(value) and not hasattr(value, "__path__"):
+                    pending.append(value.__name__)
+                elif inspect.isfunction(value) or inspect.isclass(value) or is_jitted(value):
                     pending.append(value.__module__)
     sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(seen))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:10]

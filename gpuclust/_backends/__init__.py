@@ -1,5 +1,6 @@
 """The primitives under every algorithm, and the only code that asks which library it has."""
 
+import importlib
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -17,9 +18,7 @@ _TEMPORARIES = 32  # that must fit at once
 def backend_of(array: Array) -> ModuleType:
     """Return the module whose primitives suit an array."""
     if isinstance(array, np.ndarray):
-        from gpuclust._backends import cpu
-
-        return cpu
+        return globals().get("cpu") or importlib.import_module("gpuclust._backends.cpu")
     if is_cupy_array(array):
         from gpuclust._backends.guard import backend_for_gpu
 

@@ -28,10 +28,8 @@ def of_rows(rows: Array, weight: Array | None = None) -> Clusters:
     """View rows as clusters, for reading only."""
     xp, on = namespace(rows), device(rows)
     n, d = rows.shape
-    if weight is None:
-        weight = xp.ones(n, dtype=xp.float64, device=on)
-    residual = xp.zeros((1, d), dtype=xp.float64, device=on)
-    return Clusters(weight, rows, residual, xp.zeros_like(weight), arange(n, rows))
+    residual, sse = (xp.zeros(shape, dtype=xp.float64, device=on) for shape in ((1, d), n))
+    return Clusters(sse + 1 if weight is None else weight, rows, residual, sse, arange(n, rows))
 
 
 def blank(n: int, d: int) -> Clusters:

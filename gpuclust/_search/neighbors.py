@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from gpuclust._backends import backend_of
 from gpuclust._backends.contract import Side
+from gpuclust._backends.cpu.exact import compare_all
 from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters, of_rows
@@ -12,6 +15,7 @@ from gpuclust._search.partners import index, search
 from gpuclust._typing import Array
 
 _WORTH_ORDERING = 64  # queries
+_TINY = 100_000  # multiply-adds
 #: A function like ``exact_partners``.
 Partners = Callable[[Clusters, Array, Array | None, Criterion], tuple[Array, Array, Array]]
 
@@ -58,6 +62,11 @@ def first_neighbors(
 def nearest_among(queries: Clusters, points: Clusters, power: float = 2.0) -> tuple[Array, Array]:
     """Return each query's nearest point, and ``d2`` to it."""
     backend, q = backend_of(points.mean), queries.mean.shape[0]
+    m, d = points.mean.shape
+    if backend.ON_HOST and (q <= 2 or q * m * (d + 16) <= _TINY):  # An index would not repay.
+        nearest, d2 = np.empty(q, np.int64), np.empty(q)
+        compare_all(queries, points, power, np.empty(d), nearest, d2)
+        return nearest, d2
     ids, order = arange(points.mean.shape[0], points.mean), arange(q, points.mean)
     if q >= _WORTH_ORDERING:
         ids = index(points, backend.select(_first_copies(points) == ids)[0]).ids

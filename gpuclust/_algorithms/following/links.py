@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._algorithms.following.nodes import CHANGED, CLEAN, DEAD, USED, Nodes
-from gpuclust._backends import spans
 from gpuclust._backends.contract import Side
 from gpuclust._backends.cpu import boxes
 from gpuclust._backends.cpu.exact import beats, distance
-from gpuclust._backends.cpu.lanes import NARROW, first_lane, keep, least, load, store
+from gpuclust._backends.cpu.lanes import NARROW, first_lane, fma, keep, least, load, splat, store
 from gpuclust._backends.cpu.walk import Walker, reach, walker, widen
 from gpuclust._backends.transfer import beside, to_host
 from gpuclust._jit import ZERO, jitable, kernel
@@ -20,7 +19,7 @@ from gpuclust._search.neighbors import first_neighbors
 from gpuclust._search.partners import index, search
 from gpuclust._typing import HostArray
 
-_SKETCH, _SKETCH_FROM, _SAMPLE = 48, 96, 256  # columns, columns and points
+_SKETCH, _SKETCH_FROM, _SAMPLE = 3 * NARROW, 96, 256  # columns, columns and points
 _WORTH_ORDERING = 2048  # queries
 
 
@@ -98,10 +97,10 @@ class Index:
         shown, slack = points._replace(weight=nodes.d2), np.zeros(slots)
         if power == 2 and _SKETCH_FROM <= d <= 16384 and len(live) >= 2 * _SKETCH:
             sample = points.mean[live[:: max(1, len(live) // _SAMPLE)]]
-            self.origin = sample[0] + (sample - sample[0]).mean(axis=0)
-            self.basis = _main_axes(sample - self.origin)
+            origin = sample[0] + (sample - sample[0]).mean(axis=0)
+            self.basis = origin, _main_axes(sample - origin)
             shown = shown._replace(mean=np.zeros((slots, _SKETCH)))
-            self._project(live, shown.mean, slack)
+            _project(points, live, *self.basis, shown.mean, slack)
         side = index(shown, live)
         spare = 32 + (8 * math.isqrt(len(live)) if d <= 6 else len(live) // 2)
         place = np.full(slots, -1)
@@ -118,15 +117,8 @@ class Index:
         """Do what ``relink_in_tiles`` does, one node at a time."""
         self.moves_left -= len(asking) + len(gone)
         if self.basis is not None:
-            self._project(asking, self.view.shown.mean, self.view.slack)
+            _project(self.points, asking, *self.basis, self.view.shown.mean, self.view.slack)
         return out[: _relink(self.view, self.nodes, self.points, asking, gone, self.power, out)]
-
-    def _project(self, ids: HostArray, sketches: HostArray, slack: HostArray) -> None:
-        for span in spans(len(ids), 8 * len(self.origin), ids):
-            some = picked(self.points, ids[span])
-            centred = difference(self.origin, 0.0, some.mean, some.residual)
-            sketches[ids[span]] = centred @ self.basis
-            slack[ids[span]] = np.abs(centred).sum(axis=1) * 2.0**-36
 
 
 def _main_axes(centred: HostArray) -> HostArray:
@@ -135,7 +127,31 @@ def _main_axes(centred: HostArray) -> HostArray:
     axes = centred[:_SKETCH].T
     for _ in range(2):
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
-    return axes
+    return np.ascontiguousarray(axes)
+
+
+@kernel
+def _project(
+    points: Clusters,
+    ids: HostArray,
+    origin: HostArray,
+    axes: HostArray,
+    sketches: HostArray,
+    slack: HostArray,
+) -> None:
+    """Write some points' sketches, which are three vectors wide, and a bound on their rounding."""
+    for i in ids:
+        mean, residual = points.mean[i], points.residual[min(i, len(points.residual) - 1)]
+        a = b = c = splat(0.0)
+        size = 0.0
+        for k in range(len(origin)):
+            value = difference(origin[k], 0.0, mean[k], residual[k])
+            a, b = fma(load(axes, (k, 0)), value, a), fma(load(axes, (k, NARROW)), value, b)
+            c, size = fma(load(axes, (k, 2 * NARROW)), value, c), size + abs(value)
+        store(sketches, (i, 0), a)
+        store(sketches, (i, NARROW), b)
+        store(sketches, (i, 2 * NARROW), c)
+        slack[i] = size * 2.0**-36
 
 
 @jitable

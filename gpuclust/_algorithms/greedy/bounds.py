@@ -18,7 +18,7 @@ from gpuclust._algorithms.greedy.queue import Queue, logged, new_queue
 from gpuclust._backends.cpu.lanes import NARROW, load, smaller, store
 from gpuclust._backends.cpu.pairwise import distance_matrix, distance_rows, padded, set_column
 from gpuclust._backends.cpu.threads import aligned, in_ranges
-from gpuclust._jit import ZERO, kernel
+from gpuclust._jit import ZERO, jitable, kernel
 from gpuclust._model.clusters import Clusters, difference
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.dendrogram import Merges
@@ -28,7 +28,7 @@ _ONE_CALL = 10**7  # multiply-adds in a matrix that is not worth a second thread
 
 
 class Workspace(NamedTuple):
-    """All the memory to merge ``m`` clusters in one compiled call, again and again."""
+    """All the memory to merge ``m`` clusters on one thread, again and again."""
 
     rows: Rows
     queue: Queue
@@ -70,16 +70,26 @@ def _lower(matrix: HostArray, d: int, lengths: HostArray, start: int, stop: int)
 
 
 @kernel
+def _lay_out(points: HostArray, columns: HostArray) -> None:
+    for slot in range(len(points)):
+        set_column(columns, slot, points[slot])
+
+
+@kernel
+def _copy(source: HostArray, out: HostArray) -> None:
+    for j in range(len(out)):
+        out[j] = source[j]
+
+
+@jitable
 def merge_all(work: Workspace, target: int) -> None:
     """Merge the workspace's clusters, in place, until ``target`` are left."""
     rows, queue, points, columns = work
     _centre(rows.clusters, points)
-    for slot in range(len(points)):
-        set_column(columns, slot, points[slot])
+    _lay_out(points, columns)
     reread(rows)
     distance_rows(points, rows.row, columns, ZERO, 2.0, 1.0, rows.matrix, rows.row)
-    for j in range(len(rows.costs)):
-        rows.costs[j] = rows.matrix[0, j]
+    _copy(rows.matrix[0], rows.costs)
     _lower(rows.matrix, points.shape[1], rows.costs, ZERO, len(points))
     choose_all(rows, queue)
     merge_down(rows, queue, target, len(points) ** 3)

@@ -212,3 +212,16 @@ def _largest(values: HostArray) -> float:
 def largest_magnitude(rows: HostArray) -> float:
     """Return the largest absolute value, or NaN if there is one."""
     return _largest(rows.reshape(-1))
+
+
+@kernel
+def compare_all(
+    a: Clusters, b: Clusters, power: float, scratch: HostArray, nearest: HostArray, d2: HostArray
+) -> None:
+    """Write each cluster of ``a``'s nearest in ``b``, and ``d2`` to it, by trying every pair."""
+    for i in range(len(nearest)):
+        nearest[i], d2[i] = -1, math.inf
+        for j in range(len(b.weight)):
+            gap = distance(a, i, b, j, power, scratch)
+            if beats(gap, j, d2[i], nearest[i], b.rank):
+                nearest[i], d2[i] = j, gap

@@ -77,4 +77,4 @@ def aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> HostArray:
     for extent in shape:
         size *= extent
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
