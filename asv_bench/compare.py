@@ -1,6 +1,7 @@
 """Print our time, memory and quality beside the fastest peer's, as Markdown.
 
-Each contender runs in a forked process of its own, after a warm-up on the first rows.
+Each contender runs in a forked process of its own, after a warm-up on the first rows. It needs
+Linux, whose figures for memory it reads.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import re
 import threading
 import time
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +29,7 @@ _PATIENCE = 120  # seconds
 
 class Outcome(NamedTuple):
     seconds: float
-    memory: int  # the most that the job added to what was resident, subprocesses included
+    memory: int  # the most that the job added to what was resident, or its largest subprocess's
     quality: float
 
 
@@ -44,26 +46,28 @@ def quality(X, result):
     return 1 - about.size @ about.radius**2 / (len(X) * X.var(axis=0).sum())
 
 
-def _resident():
-    own = psutil.Process()
-    return sum(process.memory_info().rss for process in [own, *own.children(recursive=True)])
+def _status(pid, field):
+    """Return a figure of Linux's for a process's memory, or 0 if the process has ended."""
+    with contextlib.suppress(OSError, TypeError):
+        return 1024 * int(
+            re.search(field + r":\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+        )
+    return 0
 
 
 def _with_peak(run):
-    before, peak, done = _resident(), [0], threading.Event()
+    Path("/proc/self/clear_refs").write_text("5")  # This resets the peak.
+    before, peaks, done = _status("self", "VmRSS"), [0], threading.Event()
 
     def watch():
-        while not done.wait(0.02):
-            try:
-                peak[0] = max(peak[0], _resident())
-            except psutil.NoSuchProcess:
-                continue
+        while not done.wait(0.25):
+            peaks.extend(_status(child.pid, "VmHWM") for child in psutil.Process().children())
 
     threading.Thread(target=watch, daemon=True).start()
     start, result = time.perf_counter(), run()
     seconds = time.perf_counter() - start
     done.set()
-    return seconds, max(0, max(peak[0], _resident()) - before), result
+    return seconds, max(*peaks, _status("self", "VmHWM") - before), result
 
 
 def _measure(job, X, pipe):
@@ -83,8 +87,9 @@ def _measure(job, X, pipe):
     except ImportError:
         pipe.send(None)
     finally:
-        for process in psutil.Process().children(recursive=True):
-            process.kill()
+        for process in psutil.Process().children():
+            if "resource_tracker" not in " ".join(process.cmdline()):
+                process.kill()
 
 
 def measured(job, X):

@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from gpuclust import nearest_neighbors
+from gpuclust._model.clusters import of_rows
+from gpuclust._search.neighbors import nearest_across
 from tests.oracles import brute_neighbors, host
 from tests.samples import SHAPES, col, sample
 
@@ -96,3 +98,14 @@ def test_negative_zero_is_a_copy_of_zero(asarray):
 @pytest.mark.parametrize("n", [46_341, 65_537])
 def test_offsets_do_not_overflow(n):
     assert_array_equal(nearest_neighbors(sample("line", n, 8))[0], np.abs(np.arange(n) - 1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("q", "m", "d"), [(70, 1000, 60), (1001, 777, 9), (1500, 3, 800)])
+def test_one_product_serves_both_directions(shape, q, m, d):
+    X, Y = np.split(sample(shape, q + m, d), [q])
+    found = nearest_across(of_rows(X), of_rows(Y), 2.0)
+    for (ids, d2), expected in zip(
+        found, (brute_neighbors(X, Y), brute_neighbors(Y, X)), strict=True
+    ):
+        assert_array_equal((ids, np.sqrt(d2)), expected)

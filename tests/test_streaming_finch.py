@@ -47,7 +47,7 @@ def test_metrics(representative, metric):
 @pytest.mark.parametrize("shape", ["mixture", "grid", "offset", "far", "tails"])
 def test_many_dimensions_row_by_row(shape):
     X = sample(shape, 900, 100)
-    model = StreamingFINCH().fit(X[:600])
+    model = StreamingFINCH().fit(X[:500]).partial_fit(X[500:600]).remove(range(0, 90, 3))
     for row in X[600:]:
         model.partial_fit(row[None])
     assert model._hierarchy.rows.index.basis is not None

@@ -15,6 +15,7 @@ from gpuclust._backends.transfer import to_host
 from gpuclust._distributed.chunks import Chunks, Delayed, in_a_tree
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.metrics import Metric
+from gpuclust._search.neighbors import nearest_across
 from gpuclust._typing import Array, Device, HostArray
 
 
@@ -69,30 +70,37 @@ def nearest(
     queries: Spread, points: Spread | None, metric: Metric, device: Device
 ) -> list[Delayed]:
     """Return, for each part of the queries, a task that gives what ``nearest_costs`` does."""
-    targets, search = points or queries, dask.delayed(partial(_search, metric, device))
-    return [
-        in_a_tree(
-            _better,
-            [
-                search(ours, None if points is None and i == j else theirs, start)
-                for j, (theirs, start) in enumerate(zip(targets.parts, targets.starts, strict=True))
-            ],
-        )
-        for i, ours in enumerate(queries.parts)
-    ]
+    search, targets = dask.delayed(partial(_search, metric, device)), points or queries
+    found: list[list[Delayed]] = [[] for _ in queries.parts]
+    for i, (ours, start) in enumerate(zip(queries.parts, queries.starts, strict=True)):
+        for j in range(0 if points else i, len(targets.parts)):
+            theirs = None if points is None and i == j else targets.parts[j]
+            both = points is None and i != j
+            task = search(ours, theirs, (targets.starts[j], start)[: 1 + both])
+            found[i].append(task[0])
+            if both:
+                found[j].append(task[1])
+    return [in_a_tree(_better, parts) for parts in found]
 
 
 def _search(
-    metric: Metric, device: Device, queries: Clusters, points: Clusters | None, start: int
-) -> tuple[HostArray, HostArray]:
-    (q, d), m = queries.mean.shape, (points or queries).mean.shape[0]
-    if points is None and q == 1:
-        return np.array([-1]), np.array([math.inf])
-    like = placed(queries.mean[:1, :], device, q * m * d * metric.is_searchable)
+    metric: Metric, device: Device, ours: Clusters, theirs: Clusters | None, starts: tuple[int, ...]
+) -> list[tuple[HostArray, HostArray]]:
+    """Search theirs for ours; and with a second start, ours for theirs."""
+    (q, d), m = ours.mean.shape, (theirs or ours).mean.shape[0]
+    if theirs is None and q == 1:
+        return [(np.array([-1]), np.array([math.inf]))]
+    like = placed(ours.mean[:1, :], device, q * m * d * metric.is_searchable)
     with on_device_of(like):
-        points = points and clusters_beside(points, like)
-        ids, costs = nearest_costs(clusters_beside(queries, like), points, metric)
-        return to_host(ids) + start, to_host(costs)
+        ours, theirs = clusters_beside(ours, like), theirs and clusters_beside(theirs, like)
+        if theirs is None or len(starts) == 1:
+            found = [nearest_costs(ours, theirs, metric)]
+        elif metric.is_searchable:
+            found = nearest_across(ours, theirs, metric.power)
+        else:
+            found = [nearest_costs(ours, theirs, metric), nearest_costs(theirs, ours, metric)]
+        pairs = zip(found, starts, strict=True)
+        return [(to_host(ids) + start, to_host(costs)) for (ids, costs), start in pairs]
 
 
 def _better(

@@ -11,7 +11,7 @@ from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
-from gpuclust._search.partners import index, search
+from gpuclust._search.partners import index, search, search_across
 from gpuclust._typing import Array
 
 _WORTH_ORDERING = 64  # queries
@@ -78,6 +78,25 @@ def nearest_among(queries: Clusters, points: Clusters, power: float = 2.0) -> tu
         backend.put(full(q, 0, order), order, found.partner),
         backend.put(full(q, 0.0, order), order, found.cost),
     )
+
+
+def nearest_across(a: Clusters, b: Clusters, power: float) -> list[tuple[Array, Array]]:
+    """Return what ``nearest_among`` does for ``a`` in ``b``, and for ``b`` in ``a``."""
+    backend, firsts, sides = backend_of(a.mean), (_first_copies(a), _first_copies(b)), []
+    for group, (points, first) in enumerate(zip((a, b), firsts, strict=True)):
+        ids = index(points, backend.select(first == arange(first.shape[0], first))[0]).ids
+        sides.append(Side(points, ids, full(ids.shape[0], group, ids)))
+    results = []
+    for side, first, found in zip(
+        sides, firsts, search_across(sides[0], sides[1], Criterion(power=power)), strict=True
+    ):
+        place = backend.put(
+            full(first.shape[0], 0, first), side.ids, arange(side.ids.shape[0], first)
+        )
+        results.append(
+            (gather(found.partner, gather(place, first)), gather(found.cost, gather(place, first)))
+        )
+    return results
 
 
 def nearest_from(rows: Array, guesses: Array, landmarks: Landmarks) -> Array:

@@ -36,9 +36,32 @@ def search(
     The shortlists have ``k`` places. A result above the query's ``ceiling`` means only that no
     target costs that little.
     """
-    backend = backend_of(targets.ids)
-    found: Found
-    found, unsettled = backend.scan(queries, targets, criterion, k, ceiling)
+    scanned = backend_of(targets.ids).scan(queries, targets, criterion, k, ceiling)
+    return _settled(scanned, queries, targets, criterion, ceiling)
+
+
+def search_across(
+    ours: Side, theirs: Side, criterion: Criterion, ceiling: Array | None = None
+) -> tuple[Found, Found]:
+    """Search each side for the other. The ceiling is for ``theirs``."""
+    backend = backend_of(ours.ids)
+    if not backend.ON_HOST:
+        return search(ours, theirs, criterion), search(theirs, ours, criterion, 1, ceiling)
+    forth, back = backend.scan_across(ours, theirs, criterion, ceiling)
+    return (
+        _settled(forth, ours, theirs, criterion, None),
+        _settled(back, theirs, ours, criterion, ceiling),
+    )
+
+
+def _settled(
+    scanned: tuple[Found, Array | None],
+    queries: Side,
+    targets: Side,
+    criterion: Criterion,
+    ceiling: Array | None,
+) -> Found:
+    backend, (found, unsettled) = backend_of(targets.ids), scanned
     if unsettled is None:
         return found
     (rows,) = backend.select(unsettled)

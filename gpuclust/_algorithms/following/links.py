@@ -16,7 +16,7 @@ from gpuclust._jit import ZERO, jitable, kernel
 from gpuclust._model.clusters import Clusters, difference, in_order, picked
 from gpuclust._model.criteria import NEAREST, Criterion
 from gpuclust._search.neighbors import first_neighbors
-from gpuclust._search.partners import index, search
+from gpuclust._search.partners import index, search_across
 from gpuclust._typing import HostArray
 
 _SKETCH, _SKETCH_FROM, _SAMPLE = 3 * NARROW, 96, 256  # columns, columns and points
@@ -53,23 +53,23 @@ def relink_in_tiles(
         )
 
     # A later copy of a clean node loses every tie to it, and would only make more ties.
-    link, d2 = nodes.link[clean], nodes.d2[clean]
-    copy = (d2 == 0) & (rank[link] < rank[clean]) & (nodes.state[link] == CLEAN)
-    queries = side(asking)
-    found = search(queries, side(np.concatenate([clean[~copy], asking])), criterion)
-    asking = to_host(queries.ids)
+    link, eldest = (
+        nodes.link[clean],
+        rank[asking[nodes.state[asking] == CHANGED]].min(initial=2**62),
+    )
+    copy = (nodes.d2[clean] == 0) & (nodes.state[link] == CLEAN)
+    copy &= rank[link] < np.minimum(rank[clean], eldest)
+    nodes.d2[asking] = 0.0
+    ours, theirs = side(asking), side(np.concatenate([clean[~copy], asking]))
+    asking, others = to_host(ours.ids), to_host(theirs.ids)
+    link, d2 = nodes.link[others], nodes.d2[others]
+    found, offered = search_across(ours, theirs, criterion, beside(d2, like))
     nodes.link[asking], nodes.d2[asking] = to_host(found.partner), to_host(found.cost)
-    changed = asking[nodes.state[asking] == CHANGED]
-    if len(changed) == 0:
-        return changed
-    queries = side(clean)
-    clean = to_host(queries.ids)
-    link, d2 = nodes.link[clean], nodes.d2[clean]
-    found = search(queries, side(changed), criterion, 1, beside(d2, like))
-    new, cost = to_host(found.partner), to_host(found.cost)
-    wins = (new >= 0) & ((cost < d2) | ((cost == d2) & (rank[new] < rank[link])))
-    nodes.link[clean[wins]], nodes.d2[clean[wins]] = new[wins], cost[wins]
-    return clean[wins]
+    new, cost = to_host(offered.partner), to_host(offered.cost)
+    wins = (cost < d2) | ((cost == d2) & (rank[new] < rank[link]))
+    wins &= nodes.state[others] == CLEAN
+    nodes.link[others[wins]], nodes.d2[others[wins]] = new[wins], cost[wins]
+    return others[wins]
 
 
 class _View(NamedTuple):

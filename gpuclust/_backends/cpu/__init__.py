@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust._backends.cpu.copies import first_copies, grouped
 from gpuclust._backends.cpu.exact import largest_magnitude, merge, verify
 from gpuclust._backends.cpu.order import spatial_order
-from gpuclust._backends.cpu.scan import scan
+from gpuclust._backends.cpu.scan import scan, scan_across
 from gpuclust._backends.cpu.walk import walk as rescan
 from gpuclust._typing import HostArray
 
@@ -19,6 +19,7 @@ __all__ = [
     "put_min",
     "rescan",
     "scan",
+    "scan_across",
     "select",
     "spatial_order",
     "verify",

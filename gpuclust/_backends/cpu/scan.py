@@ -1,6 +1,7 @@
 """Choose between the walk and the tiles, and share the tiles among threads."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -39,6 +40,22 @@ def scan(
             found = verify(queries.clusters, queries.ids, targets.clusters, shortlist, criterion)
             return found, tiles.look_again(queries, found, ceiling, criterion)
     return walk(queries, targets, criterion, k, ceiling), None
+
+
+def scan_across(
+    ours: Side, theirs: Side, criterion: Criterion, ceiling: HostArray | None
+) -> list[tuple[Found, HostArray | None]]:
+    """Scan each side for the other, with one product for both where boxes would not prune."""
+    q, m, d = len(ours.ids), len(theirs.ids), theirs.clusters.mean.shape[1]
+    if d > _ALWAYS_WALK and criterion.is_product and q * m * d > 2_000_000:
+        tiles = _Tiles(theirs, criterion, 2 if d < _WORTH_A_SECOND_LOOK else 4)
+        if q < 4 * BLOCK or tiles.probe(ours, None) > _SYMMETRY_ABOVE:
+            forth, back = tiles.across(ours, ceiling)
+            a = verify(ours.clusters, ours.ids, theirs.clusters, forth, criterion)
+            b = verify(theirs.clusters, theirs.ids, ours.clusters, back, criterion)
+            unsettled = tiles.look_again(ours, a, None, criterion)
+            return [(a, unsettled), (b, still_open(b, ceiling))]
+    return [scan(ours, theirs, criterion, 1, None), scan(theirs, ours, criterion, 1, ceiling)]
 
 
 class _Tiles:
@@ -116,6 +133,31 @@ class _Tiles:
             each(meet, [(turn, last), *pairs], work / bands)
         return self._shortlist(lists)
 
+    def across(self, queries: Side, ceiling: HostArray | None) -> tuple[Shortlist, Shortlist]:
+        """Sweep queries over the targets, and list for the targets too, under their ceiling.
+
+        Each thread keeps to one band of queries, and takes the bands of targets in turn.
+        """
+        q, offset, bands = len(queries.ids), self.count * WIDE, thread_count()
+        limits = np.full(offset + q, math.inf)
+        limits[: self.m] = math.inf if ceiling is None else ceiling
+        lists, work = self._lists(offset + q, limits), self._work(q * self.m)
+        lists.limit[self.m : offset] = -math.inf
+        parts = bands * math.ceil(work / bands / 5e7)
+
+        def meet(turn: int, band: int) -> None:
+            block, stop, part = empty_block(self.d), q * (band + 1) // bands, (band + turn) % parts
+            span = self.count * part // parts, self.count * (part + 1) // parts
+            for first in range(q * band // bands, stop, BLOCK):
+                rows = first, min(first + BLOCK, stop)
+                self._sweep(queries, block, rows, lists, span, span[0], False, 0, offset)
+
+        for turn in range(parts):
+            each(partial(meet, turn), range(bands), work / parts)
+        forth = self._shortlist(Lists(*(part[offset:] for part in lists)))
+        places = np.maximum(lists.places[: self.m] - offset, -1)
+        return forth, self._shortlist(Lists(places, lists.bounds[: self.m], lists.limit), queries)
+
     def look_again(
         self, queries: Side, found: Found, ceiling: HostArray | None, criterion: Criterion
     ) -> HostArray:
@@ -152,12 +194,22 @@ class _Tiles:
         home: int,
         prune: bool,
         mirror_from: int = 2**62,
+        offset: int = 0,
     ) -> None:
         first, stop = rows
         pack(queries, self.frame, self.cost, first, stop, block.panels, 0, block.rows, not prune)
         plain = self.cost == DISTANCE
         sweep(
-            block, first, stop - first, self.panels, *span, home, mirror_from, prune, plain, lists
+            block,
+            offset + first,
+            stop - first,
+            self.panels,
+            *span,
+            home,
+            mirror_from,
+            prune,
+            plain,
+            lists,
         )
 
     def _lists(self, q: int, ceiling: HostArray | None) -> Lists:
@@ -167,7 +219,7 @@ class _Tiles:
         bounds = np.repeat(limit[:q, None], self.k, axis=1)
         return Lists(np.full((q, self.k), -1, np.int32), bounds, limit)
 
-    def _shortlist(self, lists: Lists) -> Shortlist:
+    def _shortlist(self, lists: Lists, among: Side | None = None) -> Shortlist:
         bounds = lists.bounds.astype(np.float64) * (_MARGIN / self.factor)
-        ids = np.append(self.targets.ids, -1)[lists.places]
+        ids = np.append((among or self.targets).ids, -1)[lists.places]
         return Shortlist(ids, bounds, bounds[:, -1].copy())
