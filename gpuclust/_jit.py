@@ -23,8 +23,9 @@ NONE, ZERO = cast(int, np.int64(-1)), cast(int, np.int64(0))
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that Python calls, and that releases the GIL."""
-    # numba keys its disk cache by name, and overlooks edits to callees in other files.
-    function.__qualname__ += "_" + _digest(function.__module__)
+    # numba keys its disk cache by name, and overlooks bounds checks and edits to other files.
+    checked = "_checked" if vars(numba.config)["BOUNDSCHECK"] else ""
+    function.__qualname__ += f"_{_digest(function.__module__)}{checked}"
     compile_with = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
     compiled = compile_with(function)
     try:

@@ -86,8 +86,9 @@ def test_offset_and_scale(asarray, make, X):
 
 @pytest.mark.parametrize("factor", [1e200, 1e-200])
 def test_extreme_scales_are_refused(make, factor):
-    with pytest.raises(ValueError, match=r"outside the range 1e-60 to 1e\+60"):
-        make().fit(P * factor)
+    for fit in (make().fit, getattr(make(), "partial_fit", make().fit)):
+        with pytest.raises(ValueError, match=r"outside the range 1e-60 to 1e\+60"):
+            fit(P * factor)
 
 
 def test_copies(asarray, make):

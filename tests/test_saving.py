@@ -21,7 +21,7 @@ MODELS = {
     "streaming_finch": StreamingFINCH(4, metric="cosine", max_samples=30),
     "tree": Birch(n_clusters=4, max_subclusters=16, branching_factor=3, scale="minmax", refine=1),
     "batch": Birch(n_clusters=4, algorithm="batch", half_life=4),
-    "waiting": Birch(n_clusters=4, scale="standard", threshold="isodata", branching_factor=3),
+    "waiting": Birch(n_clusters=4, scale="minmax", threshold="isodata", branching_factor=3),
     "window": StreamingHAC(4, min_window=6),
 }
 SAVED = Path(__file__).parent / "saved"
@@ -30,7 +30,7 @@ SAVED = Path(__file__).parent / "saved"
 def fitted(name, asarray=np.asarray):
     model, rows = clone(MODELS[name]), asarray(X[:40])
     if name == "waiting":
-        return model.set_params(scale="minmax").partial_fit(rows)
+        return model.partial_fit(rows)
     model.fit(rows)
     getattr(model, "cluster_ids_", None)
     return model
@@ -45,7 +45,7 @@ def assert_alike(loaded, model):
         for name in ("labels_", "cluster_ids_"):
             assert_array_equal(*(getattr(one.partial_fit(X[40:]), name) for one in (loaded, model)))
     if hasattr(model, "lookup"):
-        assert_array_equal(loaded.lookup(model.row_ids_).shape, model.lookup(model.row_ids_).shape)
+        assert_array_equal(loaded.lookup(model.row_ids_), model.lookup(model.row_ids_))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -207,6 +207,8 @@ class StreamingFINCH(Clusterer):
             most = inputs.whole_number(most, "max_samples", wanted or 1)
         metric = self._metric() if fresh else self._hierarchy.metric
         with inputs.working_rows(X, self.device, metric, None if whole else 0) as given:
+            if fresh:
+                inputs.check_values(given)
             if whole:
                 inputs.cluster_count(wanted or 1, given.shape[0])
                 inputs.warn_if_distances(given)

@@ -145,6 +145,7 @@ class Summarising(Clusterer):
                 stream = source.summarised(copy.deepcopy(stream), device)
             latest = self._latest_of(source, Reading(stream.finished(), plan), None)
         if not started:
+            inputs.check_range(source.largest or 0.0)
             self._check_columns(X, reset=True)
             self._note_device(source, stream)
         self._results = Results(plan, self._results.lineage if started else None)
