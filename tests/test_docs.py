@@ -15,6 +15,17 @@ from tests.samples import sample
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ON_A_BARE_MACHINE = """
+import sys
+from importlib.machinery import PathFinder
+absent = "asv hypothesis psutil tqdm pyarrow pandas dask distributed matplotlib".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
+import pytest, asv_bench.gpu
+from gpuclust._backends.memory import free_bytes
+assert sys.platform != "linux" or free_bytes() > 0
+sys.exit(pytest.main(["-q", "--collect-only", "-m", "gpu", "tests"]))
+"""
 
 
 def blocks(page, language):
@@ -36,14 +47,9 @@ def test_commands_parse():
 
 
 def test_the_gpu_command_needs_few_packages_and_its_cases_run(monkeypatch):
-    absent = "asv", "hypothesis", "psutil", "tqdm", "pyarrow", "pandas", "dask", "matplotlib"
-    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import pytest, asv_bench.gpu;"
-    code += (
-        "sys.exit(pytest.main(['-q', '--co', '-m', 'gpu', '-p', 'no:hypothesispytest', 'tests']))"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True).returncode == 0
-    )
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    done = subprocess.run([sys.executable, "-c", ON_A_BARE_MACHINE], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     monkeypatch.syspath_prepend(ROOT)
     from asv_bench import gpu
 

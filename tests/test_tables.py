@@ -4,13 +4,13 @@ import csv
 import io
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import AgglomerativeClustering
 from tests.samples import sample
+
+pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 
 X = sample("mixture", 40, 3).round(3)
 EXPECTED = AgglomerativeClustering(3).fit_predict(X)

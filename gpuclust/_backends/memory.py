@@ -1,6 +1,7 @@
 """How much memory a job may take."""
 
 import contextlib
+import sys
 from pathlib import Path
 
 from array_api_compat import is_cupy_array
@@ -8,7 +9,7 @@ from array_api_compat import is_cupy_array
 from gpuclust._typing import Array
 
 _TRIVIAL = 1 << 26
-_CONTAINER = Path("/sys/fs/cgroup")
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def free_bytes(like: Array = None) -> int:
@@ -17,16 +18,23 @@ def free_bytes(like: Array = None) -> int:
         import cupy
 
         return int(like.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
-    import psutil
+    if sys.platform != "linux":
+        import psutil
 
-    limits, process = [psutil.virtual_memory().available], psutil.Process()
-    if psutil.LINUX:
-        usage, cap = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)[0]
-        if cap != psutil.RLIM_INFINITY:
-            limits.append(cap - usage.vms)
-        with contextlib.suppress(OSError, ValueError):  # No container, or one with no limit.
-            limits.append(int((_CONTAINER / "memory.max").read_text()) - usage.rss)
-    return max(0, int(min(limits)))
+        return int(psutil.virtual_memory().available)
+    import resource
+
+    limits, cap = [_bytes("meminfo", "MemAvailable")], resource.getrlimit(resource.RLIMIT_AS)[0]
+    if cap != resource.RLIM_INFINITY:
+        limits.append(cap - _bytes("self/status", "VmSize"))
+    with contextlib.suppress(OSError, ValueError):  # No container, or one with no limit.
+        limits.append(int(_CONTAINER_LIMIT.read_text()) - _bytes("self/status", "VmRSS"))
+    return max(0, min(limits))
+
+
+def _bytes(file: str, field: str) -> int:
+    words = Path("/proc", file).read_text().split()
+    return 1024 * int(words[words.index(f"{field}:") + 1])
 
 
 def allowance(needed: int, budget: int | None, share: float, like: Array = None) -> int:
