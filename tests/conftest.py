@@ -13,6 +13,9 @@ from gpuclust._algorithms.greedy import features, members
 from gpuclust._backends.devices import cuda_problem
 from gpuclust._cli.main import main
 
+# These hold no examples, and import packages that a GPU machine may lack.
+collect_ignore = ["compile_kernels.py", "interpreter.py", "strategies.py"]
+
 if cuda_problem():
     os.environ["TRITON_INTERPRET"] = "1"
 

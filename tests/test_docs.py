@@ -19,8 +19,11 @@ ON_A_BARE_MACHINE = """
 import sys
 from importlib.machinery import PathFinder
 absent = "asv hypothesis psutil tqdm pyarrow pandas dask distributed matplotlib".split()
-find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *rest: None if name in absent else find(name, *rest)
+class Finder(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *rest):
+        return None if name in absent else super().find_spec(name, *rest)
+sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 import pytest, asv_bench.gpu
 from gpuclust._backends.memory import free_bytes
 assert sys.platform != "linux" or free_bytes() > 0

@@ -66,7 +66,7 @@ class StreamingFINCH(Clusterer):
         As in :class:`FINCH`, for the rows held, oldest first.
     row_ids_ : array of shape (n,)
         The ids of those rows.
-    cluster_ids_ : array of shape (n_clusters_,)
+    cluster_ids_ : array of shape (k,)
         For each label, an id that lasts from one read of this attribute to the next.
     n_samples_seen_ : int
         The number of rows ever added, and so the next row's id.
