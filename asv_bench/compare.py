@@ -24,7 +24,7 @@ from asv_bench.benchmarks.data import rows
 from asv_bench.benchmarks.peers import recall
 from asv_bench.benchmarks.timed import Timed, ready
 
-_PATIENCE = 120  # seconds
+_PATIENCE = 600  # seconds
 
 
 class Outcome(NamedTuple):
