@@ -25,6 +25,23 @@ MOST_ROWS = 2**31 - 1
 NO_WEIGHT = "sample_weight is zero in every row: one weight must be non-zero."
 
 
+class RowError(ValueError):
+    """A fault in one row of the input. ``row`` counts from 0, and fills ``{row}`` in the text."""
+
+    def __init__(self, template: str, row: int) -> None:
+        # Both go to the base class, so that the error survives pickling by a Dask worker.
+        super().__init__(template, row)
+        self.template = template
+        self.row = row
+
+    def message(self, row: int | str) -> str:
+        """Word the error for another number of the row, such as its line in a file."""
+        return self.template.replace("{row}", str(row))
+
+    def __str__(self) -> str:
+        return self.message(self.row)
+
+
 def is_dask(values: Any) -> bool:
     """Say whether something is a Dask array, DataFrame or Series."""
     return hasattr(type(values), "__dask_graph__")
@@ -93,7 +110,7 @@ def check_values(rows: Array, name: str = "X", first_row: int = 0, whole: bool =
     largest = backend_of(rows).largest_magnitude(rows)
     if not math.isfinite(largest):
         row = first_row + _first(~xp.all(xp.isfinite(rows), axis=1))
-        raise ValueError(f"{name} contains NaN or infinity, first in row {row}.")
+        raise RowError(f"{name} contains NaN or infinity, first in row {{row}}.", row)
     if whole or largest > LARGEST:
         check_range(largest, name)
     return largest
@@ -155,7 +172,9 @@ def transformed(
     if to_host(xp.any(empty)):
         kind = "all zeros" if metric.name == "cosine" else "constant"
         row = first_row + _first(empty)
-        raise ValueError(f"In {name}, row {row} is {kind}, so it has no {metric.name} distance.")
+        raise RowError(
+            f"In {name}, row {{row}} is {kind}, so it has no {metric.name} distance.", row
+        )
     return directions(rows)[0] if unit else rows
 
 
@@ -172,15 +191,16 @@ def as_weights(
         raise ValueError(f"sample_weight must have shape ({n},), not {weight.shape}.")
     if (bad := ~((weight == 0) | ((weight >= 1e-30) & (weight <= 1e30)))).any():
         row = _first(bad)
-        raise ValueError(
-            f"sample_weight must be 0, or from 1e-30 to 1e30, but is {weight[row]} in row {row}."
+        raise RowError(
+            f"sample_weight must be 0, or from 1e-30 to 1e30, but is {weight[row]} in row {{row}}.",
+            row,
         )
     if some and not weight.any():
         raise ValueError(NO_WEIGHT)
     if method is not None and method.name == "density" and (bad := weight % 1 != 0).any():
         row = _first(bad)
-        raise ValueError(
-            f"The density linkage needs whole weights, but row {row} has {weight[row]}."
+        raise RowError(
+            f"The density linkage needs whole weights, but row {{row}} has {weight[row]}.", row
         )
     return weight
 
