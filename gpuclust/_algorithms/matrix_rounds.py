@@ -19,8 +19,9 @@ from gpuclust._backends.memory import allowance
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import arange, full, gather, namespace, running_count
 from gpuclust._model.clusters import of_rows
-from gpuclust._model.criteria import COMPLETE, MIDPOINT, Criterion
+from gpuclust._model.criteria import COMPLETE, Criterion
 from gpuclust._model.dendrogram import Merges, chained
+from gpuclust._model.lance_williams import share_of, weighted_mean
 from gpuclust._typing import Array
 
 
@@ -52,11 +53,7 @@ def merge_on_device(
 
         mate = xp.where(mutual, partner, own)
         # A cluster that does not merge is blended with itself, half and half, which is exact.
-        part = (
-            full(m, 0.5, mass)
-            if criterion.placement == MIDPOINT
-            else mass / (mass + gather(mass, mate))
-        )
+        part = share_of(criterion.placement, mass, gather(mass, mate)) * xp.ones_like(mass)
         if matrix is None:
             share = share * gather(xp.where(mutual, part, 1.0), label)
             label = gather(gather(running_count(~leaves) - 1, xp.minimum(mate, own)), label)
@@ -92,14 +89,21 @@ def _contracted(
 ) -> Array:
     """Return the matrix after each ``left`` cluster has merged with its mate."""
     xp, strips = namespace(matrix), []
-    sides = [(ids, gather(part, ids)) for ids in (left, mate)]
+    left_share = gather(part, left)
+    mate_share = gather(part, mate)
+
+    def updated(a: Array, b: Array, a_share: Array, b_share: Array) -> Array:
+        if criterion.placement == COMPLETE:
+            return xp.maximum(a, b)
+        return weighted_mean(a, b, a_share, b_share)
+
     for rows in spans(left.shape[0], matrix.shape[0], left):
-        a, b = (
-            _weighted(gather(matrix, ids[rows]), w[rows][:, None], criterion) for ids, w in sides
-        )
-        strip = _combined(a, b, criterion)
-        a, b = (_weighted(xp.take(strip, ids, axis=1), w, criterion) for ids, w in sides)
-        strips.append(_combined(a, b, criterion))
+        left_rows = gather(matrix, left[rows])
+        mate_rows = gather(matrix, mate[rows])
+        strip = updated(left_rows, mate_rows, left_share[rows][:, None], mate_share[rows][:, None])
+        left_columns = xp.take(strip, left, axis=1)
+        mate_columns = xp.take(strip, mate, axis=1)
+        strips.append(updated(left_columns, mate_columns, left_share, mate_share))
     return xp.concat(strips)
 
 

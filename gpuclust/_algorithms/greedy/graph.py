@@ -20,8 +20,9 @@ from gpuclust._algorithms.greedy.queue import (
 from gpuclust._backends.cpu.exact import absorb, beats, exact_cost
 from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._model.clusters import Clusters
-from gpuclust._model.criteria import COMPLETE, MIDPOINT, Criterion
+from gpuclust._model.criteria import COMPLETE, Criterion
 from gpuclust._model.dendrogram import Merges
+from gpuclust._model.lance_williams import share_of, weighted_mean
 from gpuclust._typing import HostArray
 
 
@@ -63,7 +64,7 @@ def _choose(graph: _Graph, queue: Queue, slot: int) -> None:
 def _contract(graph: _Graph, kept: int, freed: int) -> None:
     """Hand both clusters' edges to one, dropping loops and combining parallel edges."""
     weight, placement, chain = graph.clusters.weight, graph.criterion.placement, -1
-    share = 0.5 if placement == MIDPOINT else weight[freed] / (weight[kept] + weight[freed])
+    share = share_of(placement, weight[freed], weight[kept])
     for slot in (kept, freed):
         following = graph.first[slot]
         while following >= 0:
@@ -75,7 +76,7 @@ def _contract(graph: _Graph, kept: int, freed: int) -> None:
                 continue
             if other >= 0 and other != kept and other != freed:
                 old, new = graph.length[graph.via[other]], graph.length[edge]
-                blend = old * (1 - share) + new * share
+                blend = weighted_mean(old, new, 1 - share, share)
                 graph.length[graph.via[other]] = max(old, new) if placement == COMPLETE else blend
             graph.holder[end] = graph.holder[end ^ 1] = -1
     graph.first[kept] = chain

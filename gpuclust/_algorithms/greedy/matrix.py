@@ -41,7 +41,6 @@ from gpuclust._model.criteria import (
     COMPLETE,
     DISTANCE,
     INTRA,
-    MIDPOINT,
     REDUCIBLE,
     SUM,
     Criterion,
@@ -51,6 +50,7 @@ from gpuclust._model.criteria import (
     terms,
 )
 from gpuclust._model.dendrogram import Merges
+from gpuclust._model.lance_williams import centre_shift, share_of, weighted_mean
 from gpuclust._typing import HostArray, Operand
 
 #: What the entries are: a linkage's costs; ``d2`` between centres; or lower bounds on that
@@ -100,8 +100,8 @@ def reread(rows: Rows) -> None:
 
 @jitable
 def _blend(left: Operand, right: Operand, share: float, pull: float, scale: float) -> Operand:
-    """Return the entry of a merged cluster, as Lance and Williams do."""
-    return (left * (1.0 - share) + right * share) * scale - pull
+    """Return the entry of a merged cluster. A ``scale`` under 1 keeps a bound from rounding up."""
+    return weighted_mean(left, right, 1.0 - share, share) * scale - pull
 
 
 @jitable
@@ -186,8 +186,7 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
     clusters, criterion, table = rows.clusters, rows.criterion, rows.terms
     step, (kept, freed) = queue.counters[LOGGED], record(queue, slot)
     ours, theirs = rows.matrix[rows.row[kept]], rows.matrix[rows.row[freed]]
-    share = clusters.weight[freed] / (clusters.weight[kept] + clusters.weight[freed])
-    share = 0.5 if criterion.placement == MIDPOINT else share
+    share = share_of(criterion.placement, clusters.weight[freed], clusters.weight[kept])
     d2, scale = ours[freed] if rows.entries == CENTRES else 0.0, 1.0
     if rows.entries == BOUNDS:
         d2 = absorb(clusters, kept, clusters, freed, criterion.placement, rows.scratch)
@@ -204,7 +203,7 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
     # A share of exactly 0 or 1 would turn an infinite entry into NaN.
     share = min(max(share, 1e-300), 1 - 2.0**-53)
     # No two entries bound the distance to a sum, so those are pulled down until they say nothing.
-    pull = 1e290 if criterion.placement == SUM else share * (1 - share) * d2
+    pull = 1e290 if criterion.placement == SUM else centre_shift(share, d2)
     for j in range(0, len(ours) if rows.row[kept] >= 0 else 0, NARROW):
         left, right = load(ours, (j,)), load(theirs, (j,))
         if criterion.placement == COMPLETE:
