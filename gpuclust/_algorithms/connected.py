@@ -14,7 +14,7 @@ from gpuclust._algorithms.hierarchy import centres_for
 from gpuclust._algorithms.spanning import spanning_tree
 from gpuclust._model.clusters import of_rows, subset
 from gpuclust._model.criteria import Criterion
-from gpuclust._model.dendrogram import Merges, by_cost, chained, linkage_matrix
+from gpuclust._model.dendrogram import Merges, by_cost, chained, empty_merges, linkage_matrix
 from gpuclust._model.linkages import Linkage
 from gpuclust._model.metrics import Metric
 from gpuclust._search.partners import pair_costs
@@ -29,33 +29,37 @@ def connected_tree(
     metric: Metric,
     budget: int | None,
 ) -> tuple[HostArray, int]:
-    """Return the linkage matrix, and the number of parts that the graph has.
+    """Return the linkage matrix, and the number of connected components of the graph.
 
-    ``data`` is transformed rows, or condensed distances. Separate parts merge last, by the
+    ``data`` is transformed rows, or condensed distances. Components merge last, by the
     unconstrained linkage, at no less than the height of any merge before.
     """
-    n, linked = len(weight), coo_array(graph != 0)
+    n = len(weight)
+    linked = coo_array(graph != 0)
     linked = triu(linked + linked.T, k=1, format="coo")
-    left, right = linked.row.astype(np.int64), linked.col.astype(np.int64)
-    parts, labels = csgraph.connected_components(linked, directed=False)
+    left = linked.row.astype(np.int64)
+    right = linked.col.astype(np.int64)
+    n_components, labels = csgraph.connected_components(linked, directed=False)
     if method.on_means:
         clusters = subset(centres_for(of_rows(data, weight), method), np.arange(n))
-        inner = merge_along(clusters, method.criterion, Merges(left, right, np.zeros(len(left))))
-        rest = subset(clusters, np.delete(np.arange(n), inner.right))
-        outer = merge_greedily(rest, method.criterion, budget=budget)
+        within = merge_along(clusters, method.criterion, Merges(left, right, np.zeros(len(left))))
+        rest = subset(clusters, np.delete(np.arange(n), within.right))
+        between = merge_greedily(rest, method.criterion, budget=budget)
     else:
         edges = Merges(left, right, _lengths(data, n, left, right, metric))
         if method.name == "single":
-            inner = _spanning_edges(edges, n)
+            within = _minimum_spanning_forest(edges, n)
         else:
-            inner = merge_along(of_rows(np.empty((n, 0)), weight.copy()), method.criterion, edges)
-        outer = inner.at(slice(0))
-        if parts > 1:
-            outer = _bridges(data, weight, labels.astype(np.int64), inner, method, metric, budget)
-    merges = chained([inner, outer])
+            within = merge_along(of_rows(np.empty((n, 0)), weight.copy()), method.criterion, edges)
+        between = empty_merges()
+        if n_components > 1:
+            between = _join_components(
+                data, weight, labels.astype(np.int64), within, method, metric, budget
+            )
+    merges = chained([within, between])
     heights = method.heights(merges.cost)
-    heights[len(inner.cost) :] = np.maximum.accumulate(heights)[len(inner.cost) :]
-    return linkage_matrix(merges._replace(cost=heights), n), parts
+    heights[len(within.cost) :] = np.maximum.accumulate(heights)[len(within.cost) :]
+    return linkage_matrix(merges._replace(cost=heights), n), n_components
 
 
 def _lengths(data: HostArray, n: int, left: HostArray, right: HostArray, metric: Metric) -> Any:
@@ -65,18 +69,21 @@ def _lengths(data: HostArray, n: int, left: HostArray, right: HostArray, metric:
     return metric.report(pair_costs(points, left, points, right, Criterion(power=metric.power)))
 
 
-def _spanning_edges(edges: Merges, n: int) -> Merges:
+def _minimum_spanning_forest(edges: Merges, n: int) -> Merges:
     edges = by_cost(edges, edges.left * n + edges.right)
-    # Places stand in for lengths: they never tie, and SciPy would take a length of 0 for no edge.
-    places = coo_array((np.arange(len(edges.cost)) + 1.0, (edges.left, edges.right)), shape=(n, n))
-    return edges.at(np.sort(csgraph.minimum_spanning_tree(places).data).astype(np.int64) - 1)
+    # Positions stand in for lengths: they never tie, and SciPy would take a 0 for no edge.
+    positions = np.arange(1.0, len(edges.cost) + 1)
+    forest = csgraph.minimum_spanning_tree(
+        coo_array((positions, (edges.left, edges.right)), shape=(n, n))
+    )
+    return edges.at(np.sort(forest.data).astype(np.int64) - 1)
 
 
-def _bridges(
+def _join_components(
     data: HostArray,
     weight: HostArray,
     labels: HostArray,
-    inner: Merges,
+    within: Merges,
     method: Linkage,
     metric: Metric,
     budget: int | None,
@@ -84,10 +91,10 @@ def _bridges(
     if data.ndim == 1:
         if method.name == "single":
             return single_linkage(data, row_starts(len(weight)), labels)
-        return merge_condensed(data, weight, method, budget, inner)
+        return merge_condensed(data, weight, method, budget, within)
     if method.name == "single":
         edges = spanning_tree(of_rows(data), np.arange(len(data)), metric.power, labels)
         return edges._replace(cost=metric.report(edges.cost))
     criterion = method.criterion._replace(power=metric.power)
-    merges = merge_rows(data, weight, criterion, metric.degree, budget, inner)
+    merges = merge_rows(data, weight, criterion, metric.degree, budget, within)
     return merges._replace(cost=merges.cost * metric.factor)

@@ -38,7 +38,8 @@ class Workspace(NamedTuple):
 
 def workspace(clusters: Clusters, criterion: Criterion) -> Workspace:
     """Return the memory to merge whatever these arrays hold at the time."""
-    (m, d), width = clusters.mean.shape, padded(len(clusters.rank))
+    m, d = clusters.mean.shape
+    width = padded(m)
     columns = aligned((width // NARROW, d, NARROW), np.float64)
     columns[-1] = math.inf
     rows = new_rows(BOUNDS, criterion, clusters, aligned((m, width), np.float64))
@@ -49,11 +50,14 @@ def workspace(clusters: Clusters, criterion: Criterion) -> Workspace:
 @kernel
 def _centre(clusters: Clusters, points: HostArray) -> None:
     """Write each centre less the first."""
-    origin, rest = clusters.mean[0], clusters.residual[0]
+    origin = clusters.mean[0]
+    origin_residual = clusters.residual[0]
     for i in range(len(points)):
-        point, mean, residual = points[i], clusters.mean[i], clusters.residual[i]
+        point = points[i]
+        mean = clusters.mean[i]
+        residual = clusters.residual[i]
         for k in range(len(point)):
-            point[k] = difference(origin[k], rest[k], mean[k], residual[k])
+            point[k] = difference(origin[k], origin_residual[k], mean[k], residual[k])
 
 
 @kernel
@@ -65,8 +69,8 @@ def _lower(matrix: HostArray, d: int, lengths: HostArray, start: int, stop: int)
     shrink = 1 - 2.0**-39 - d * 2.0**-52
     for i in range(start, stop):
         for j in range(0, matrix.shape[1], NARROW):
-            doubt = (smaller(load(lengths, (j,)), 1e300) + lengths[i]) * 2.0**-60
-            store(matrix, (i, j), load(matrix, (i, j)) * shrink - doubt)
+            error_bound = (smaller(load(lengths, (j,)), 1e300) + lengths[i]) * 2.0**-60
+            store(matrix, (i, j), load(matrix, (i, j)) * shrink - error_bound)
 
 
 @kernel

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._algorithms.greedy.queue import (
+    ROOT,
     Queue,
     enter,
     is_fresh,
@@ -27,60 +28,90 @@ from gpuclust._typing import HostArray
 
 
 class _Graph(NamedTuple):
-    """Edge ``e`` has ends ``2e`` and ``2e + 1``. Each cluster chains the ends that it holds."""
+    """Adjacency lists of half-edges. Edge ``e`` has the halves ``2e`` and ``2e + 1``."""
 
     clusters: Clusters  # The means have no columns when the lengths decide.
     criterion: Criterion
-    holder: HostArray  # (2e,) the cluster at each end, or -1 once the edge is gone
+    owner: HostArray  # (2e,) the cluster at each half-edge, or -1 once the edge is gone
     length: HostArray  # (e,)
-    following: HostArray  # (2e,) the next end in the chain, or -1
-    first: HostArray  # (n,)
-    via: HostArray  # (n,) scratch: the edge to each neighbour of a merging cluster, or -1
+    next_half: HostArray  # (2e,) the next half-edge in the owner's list, or -1
+    head: HostArray  # (n,) the first half-edge in each cluster's list, or -1
+    edge_to: HostArray  # (n,) scratch: the edge to each neighbour of a merging cluster, or -1
     scratch: HostArray  # (d,)
 
 
-@kernel
-def _chain(graph: _Graph) -> None:
-    for end in range(len(graph.holder)):
-        graph.following[end], graph.first[graph.holder[end]] = graph.first[graph.holder[end]], end
+@jitable
+def _twin(half: int) -> int:
+    return half ^ 1
 
 
 @jitable
-def _choose(graph: _Graph, queue: Queue, slot: int) -> None:
-    clusters, end, partner, best = graph.clusters, graph.first[slot], NONE, math.inf
-    while end >= 0:
-        other, cost = graph.holder[end ^ 1], graph.length[end // 2]
+def _on_means(graph: _Graph) -> bool:
+    return len(graph.scratch) > 0
+
+
+@kernel
+def _link_lists(graph: _Graph) -> None:
+    for half in range(len(graph.owner)):
+        owner = graph.owner[half]
+        graph.next_half[half] = graph.head[owner]
+        graph.head[owner] = half
+
+
+@jitable
+def _enter_nearest(graph: _Graph, queue: Queue, slot: int) -> None:
+    """Queue a cluster with its cheapest neighbour, and clear ``edge_to`` on the way."""
+    clusters = graph.clusters
+    neighbor = NONE
+    best = math.inf
+    half = graph.head[slot]
+    while half >= 0:
+        other = graph.owner[_twin(half)]
         if other >= 0:
-            graph.via[other] = -1
-            if len(graph.scratch):
+            graph.edge_to[other] = -1
+            if _on_means(graph):
                 cost = exact_cost(clusters, slot, clusters, other, graph.criterion, graph.scratch)
-            if beats(cost, other, best, partner, clusters.rank):
-                partner, best = other, cost
-        end = graph.following[end]
-    enter(queue, slot, partner, best)
+            else:
+                cost = graph.length[half // 2]
+            if beats(cost, other, best, neighbor, clusters.rank):
+                neighbor = other
+                best = cost
+        half = graph.next_half[half]
+    enter(queue, slot, neighbor, best)
 
 
 @jitable
 def _contract(graph: _Graph, kept: int, freed: int) -> None:
     """Hand both clusters' edges to one, dropping loops and combining parallel edges."""
-    weight, placement, chain = graph.clusters.weight, graph.criterion.placement, -1
+    weight = graph.clusters.weight
+    placement = graph.criterion.placement
     share = share_of(placement, weight[freed], weight[kept])
+    head = -1
     for slot in (kept, freed):
-        following = graph.first[slot]
-        while following >= 0:
-            end, following = following, graph.following[following]
-            other, edge = graph.holder[end ^ 1], end // 2
-            if other >= 0 and other != kept and other != freed and graph.via[other] < 0:
-                graph.via[other], graph.holder[end] = edge, kept
-                graph.following[end], chain = chain, end
+        upcoming = graph.head[slot]
+        while upcoming >= 0:
+            half = upcoming
+            upcoming = graph.next_half[half]
+            other = graph.owner[_twin(half)]
+            leads_out = other >= 0 and other != kept and other != freed
+            if leads_out and graph.edge_to[other] < 0:
+                graph.edge_to[other] = half // 2
+                graph.owner[half] = kept
+                graph.next_half[half] = head
+                head = half
                 continue
-            if other >= 0 and other != kept and other != freed:
-                old, new = graph.length[graph.via[other]], graph.length[edge]
-                blend = weighted_mean(old, new, 1 - share, share)
-                graph.length[graph.via[other]] = max(old, new) if placement == COMPLETE else blend
-            graph.holder[end] = graph.holder[end ^ 1] = -1
-    graph.first[kept] = chain
-    if len(graph.scratch):
+            if leads_out:
+                parallel = graph.edge_to[other]
+                left = graph.length[parallel]
+                right = graph.length[half // 2]
+                if placement == COMPLETE:
+                    graph.length[parallel] = max(left, right)
+                else:
+                    graph.length[parallel] = weighted_mean(left, right, 1 - share, share)
+            graph.owner[half] = -1
+            graph.owner[_twin(half)] = -1
+    graph.head[kept] = head
+    if _on_means(graph):
         absorb(graph.clusters, kept, graph.clusters, freed, placement, graph.scratch)
     else:
         weight[kept] += weight[freed]
@@ -90,22 +121,31 @@ def _contract(graph: _Graph, kept: int, freed: int) -> None:
 def _merge_some(graph: _Graph, queue: Queue, steps: int) -> bool:
     """Take up to ``steps`` entries; say whether any edge may be left."""
     for _ in range(steps):
-        slot = queue.winners[1]
+        slot = queue.winners[ROOT]
         if queue.key[slot] == math.inf:
             return False
         if is_fresh(queue, slot):
             slot, freed = record(queue, slot)
             _contract(graph, slot, freed)
-        _choose(graph, queue, slot)
+        _enter_nearest(graph, queue, slot)
     return True
 
 
 def merge_along(clusters: Clusters, criterion: Criterion, edges: Merges) -> Merges:
     """Merge clusters, in place, until none of the distinct ``edges`` is left between them."""
-    (n, d), holder = clusters.mean.shape, np.column_stack([edges.left, edges.right]).ravel()
-    lists = np.empty_like(holder), np.full(n, -1), np.full(n, -1)
-    graph = _Graph(clusters, criterion, holder, edges.cost.copy(), *lists, np.empty(d))
-    _chain(graph)
+    n, d = clusters.mean.shape
+    owner = np.column_stack([edges.left, edges.right]).ravel()
+    graph = _Graph(
+        clusters,
+        criterion,
+        owner,
+        length=edges.cost.copy(),
+        next_half=np.empty_like(owner),
+        head=np.full(n, -1),
+        edge_to=np.full(n, -1),
+        scratch=np.empty(d),
+    )
+    _link_lists(graph)
     queue = new_queue(clusters.rank, np.full(n, -math.inf))
     while _merge_some(graph, queue, 2000):
         pass

@@ -14,6 +14,7 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     LIVE,
     LOGGED,
+    ROOT,
     Queue,
     enter,
     is_fresh,
@@ -57,7 +58,7 @@ from gpuclust._typing import HostArray, Operand
 #: ``d2``, which only filter, while the clusters' features decide.
 COSTS, CENTRES, BOUNDS = range(3)
 BASE, EASE, WEIGHT = range(3)
-SHARE, PULL = range(2)
+SHARE, SHIFT = range(2)
 _SLACK = 1e-12
 _COLD = 1500  # slots, from which the matrix is not in cache
 
@@ -71,7 +72,7 @@ class Rows(NamedTuple):
     matrix: HostArray  # (capacity, padded m)
     row: HostArray  # (m,) each slot's row in the matrix, or -1
     replayed: HostArray  # (m,) how many merges that row reflects
-    steps: HostArray  # (m, 2) each merge's right-hand share, and how far it pulls d2 down
+    steps: HostArray  # (m, 2) each merge's Lance-Williams terms: right-hand share and shift
     terms: HostArray  # (3, padded m)
     births: HostArray  # (padded m,) as in the queue
     costs: HostArray  # (padded m,) scratch
@@ -80,10 +81,21 @@ class Rows(NamedTuple):
 
 def new_rows(entries: int, criterion: Criterion, clusters: Clusters, matrix: HostArray) -> Rows:
     """Return the state in which slot ``i`` has row ``i``."""
-    (m, d), width = clusters.mean.shape, matrix.shape[1]
-    slots = np.empty(m, np.int64), np.empty(m, np.int64), np.empty((m, 2))
-    columns = np.ones((3, width)), np.arange(width), np.empty(width)
-    rows = Rows(entries, criterion, clusters, matrix, *slots, *columns, np.empty(d))
+    m, d = clusters.mean.shape
+    width = matrix.shape[1]
+    rows = Rows(
+        entries,
+        criterion,
+        clusters,
+        matrix,
+        row=np.empty(m, np.int64),
+        replayed=np.empty(m, np.int64),
+        steps=np.empty((m, 2)),
+        terms=np.ones((3, width)),
+        births=np.arange(width),
+        costs=np.empty(width),
+        scratch=np.empty(d),
+    )
     reread(rows)
     return rows
 
@@ -91,129 +103,164 @@ def new_rows(entries: int, criterion: Criterion, clusters: Clusters, matrix: Hos
 @kernel
 def reread(rows: Rows) -> None:
     """Forget all merges, and take the clusters as they now stand."""
-    table, (weight, _, _, sse, _) = rows.terms, rows.clusters
+    table = rows.terms
+    weight = rows.clusters.weight
+    sse = rows.clusters.sse
     for slot in range(len(weight)):
-        rows.row[slot], rows.births[slot], rows.replayed[slot] = slot, slot, 0
+        rows.row[slot] = slot
+        rows.births[slot] = slot
+        rows.replayed[slot] = 0
         table[BASE, slot], table[EASE, slot] = terms(rows.criterion.cost, weight[slot], sse[slot])
         table[WEIGHT, slot] = weight[slot]
 
 
 @jitable
-def _blend(left: Operand, right: Operand, share: float, pull: float, scale: float) -> Operand:
+def _blend(left: Operand, right: Operand, share: float, shift: float, scale: float) -> Operand:
     """Return the entry of a merged cluster. A ``scale`` under 1 keeps a bound from rounding up."""
-    return weighted_mean(left, right, 1.0 - share, share) * scale - pull
+    return weighted_mean(left, right, 1.0 - share, share) * scale - shift
+
+
+@jitable
+def _prefetch(row: HostArray, scratch: HostArray) -> None:
+    """Pull a row into cache. Memory gives it in order far sooner than entry by entry."""
+    touched = splat(0.0)
+    for j in range(0, len(row), NARROW):
+        touched = larger(touched, load(row, (j,)))
+    scratch[0] = least(touched)  # Never read, but without it the compiler would drop the loads.
 
 
 @jitable
 def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
     """Replay, in a slot's row, the merges since it was last read."""
-    row, left, right = rows.matrix[rows.row[slot]], queue.log.left, queue.log.right
+    row = rows.matrix[rows.row[slot]]
+    left = queue.log.left
+    right = queue.log.right
     scale = 1 - _SLACK if rows.entries == BOUNDS else 1.0
-    farthest = rows.criterion.placement == COMPLETE
-    if len(row) > _COLD and queue.counters[LOGGED] - rows.replayed[slot] > len(row) // 256:
-        touched = splat(0.0)  # Memory gives a row in order far sooner than entry by entry.
-        for j in range(0, len(row), NARROW):
-            touched = larger(touched, load(row, (j,)))
-        row[slot] = least(touched)
+    complete = rows.criterion.placement == COMPLETE
+    missed = queue.counters[LOGGED] - rows.replayed[slot]
+    if len(row) > _COLD and missed > len(row) // 256:
+        _prefetch(row, rows.costs)
     for step in range(rows.replayed[slot], queue.counters[LOGGED]):
-        a, b = at(left[at(step)]), at(right[at(step)])
-        if farthest:
-            row[a] = max(row[a], row[b])
+        kept = at(left[at(step)])
+        freed = at(right[at(step)])
+        if complete:
+            row[kept] = max(row[kept], row[freed])
         else:
-            share, pull = rows.steps[at(step), SHARE], rows.steps[at(step), PULL]
-            row[a] = _blend(row[a], row[b], share, pull, scale)
-        row[b] = math.inf
-    row[slot], rows.replayed[slot] = math.inf, queue.counters[LOGGED]
+            share = rows.steps[at(step), SHARE]
+            shift = rows.steps[at(step), SHIFT]
+            row[kept] = _blend(row[kept], row[freed], share, shift, scale)
+        row[freed] = math.inf
+    row[slot] = math.inf
+    rows.replayed[slot] = queue.counters[LOGGED]
 
 
 @jitable
-def _cheapest(rows: Rows, slot: int, fresh: bool) -> tuple[int, float]:
-    """Return the cheapest partner, and its cost, in a row that is up to date.
+def _nearest(rows: Rows, slot: int, fresh: bool) -> tuple[int, float]:
+    """Return the nearest neighbour, and its cost, in a row that is up to date.
 
-    In ``fresh`` rows, nothing has merged yet.
+    In ``fresh`` rows, nothing has merged yet. Ties go to the lower slot.
     """
-    criterion, table, clusters = rows.criterion, rows.terms, rows.clusters
+    criterion = rows.criterion
+    table = rows.terms
     row = rows.matrix[rows.row[slot]]
     # Where a merge can undercut, only older clusters count: they do not keep going stale.
     older_only = rows.entries != COSTS and criterion.cost not in REDUCIBLE
-    costs, lowest, where = rows.costs, splat(math.inf), splat(0.0)
     stop = slot if fresh and older_only else len(row)
+    lowest = splat(math.inf)  # each lane's lowest cost
+    where = splat(0.0)  # and the start of the vector in which it was seen
     for j in range(0, stop, NARROW):
         cost = load(row, (j,))
         if rows.entries != COSTS:
             if criterion.cost != DISTANCE:
-                bases, eases = load(table, (BASE, j)), load(table, (EASE, j))
+                bases = load(table, (BASE, j))
+                eases = load(table, (EASE, j))
                 d2 = larger(cost, 0.0) if rows.entries == BOUNDS else cost
                 cost = pair_cost(d2, table[BASE, slot], table[EASE, slot], bases, eases)
                 cost = finish(criterion.cost, cost, table[WEIGHT, slot] + load(table, (WEIGHT, j)))
             if older_only:
                 cost = keep(load(rows.births, (j,)) < rows.births[slot], cost, math.inf)
-            store(costs, (j,), cost)
-        where, lowest = keep(lowest <= cost, where, j), smaller(lowest, cost)
-    limit = least(lowest)
-    if limit == math.inf:
-        return NONE, limit
-    unit = least(keep(lowest <= limit, where, math.inf))
-    partner = int(unit) + first_lane((lowest <= limit) & (where <= unit))
+            store(rows.costs, (j,), cost)
+        where = keep(lowest <= cost, where, j)
+        lowest = smaller(lowest, cost)
+    best = least(lowest)
+    if best == math.inf:
+        return NONE, best
+    start = least(keep(lowest <= best, where, math.inf))
+    neighbor = int(start) + first_lane((lowest <= best) & (where <= start))
     if rows.entries == BOUNDS:
-        first, limit = (
-            partner,
-            exact_cost(clusters, slot, clusters, partner, criterion, rows.scratch),
-        )
-        for j in range(0, stop, NARROW):
-            lanes = load(costs, (j,)) <= limit
-            while lanes:
-                other, lanes = j + first_lane(lanes), lanes & (lanes - 1)
-                if other != first and (max(costs[other], 0.0), other) < (limit, partner):
-                    exact = exact_cost(clusters, slot, clusters, other, criterion, rows.scratch)
-                    if (exact, other) < (limit, partner):
-                        partner, limit = other, exact
-    return partner, limit
+        return _verified(rows, slot, neighbor, stop)
+    return neighbor, best
+
+
+@jitable
+def _verified(rows: Rows, slot: int, guess: int, stop: int) -> tuple[int, float]:
+    """Return the nearest neighbour by exact cost, given lower bounds in ``rows.costs[:stop]``."""
+    clusters = rows.clusters
+    bounds = rows.costs
+    neighbor = guess
+    best = exact_cost(clusters, slot, clusters, guess, rows.criterion, rows.scratch)
+    for j in range(0, stop, NARROW):
+        candidates = load(bounds, (j,)) <= best  # a bit for each lane
+        while candidates:
+            other = j + first_lane(candidates)
+            candidates &= candidates - 1  # Clear the lowest bit.
+            if other != guess and (max(bounds[other], 0.0), other) < (best, neighbor):
+                cost = exact_cost(clusters, slot, clusters, other, rows.criterion, rows.scratch)
+                if (cost, other) < (best, neighbor):
+                    neighbor = other
+                    best = cost
+    return neighbor, best
 
 
 @kernel
 def choose_all(rows: Rows, queue: Queue) -> None:
-    """Start a queue afresh, with each slot's cheapest partner in its row."""
+    """Start a queue afresh, with each slot's nearest neighbour in its row."""
     for slot in range(len(queue.key)):
         rows.matrix[slot, slot] = math.inf
-        queue.partner[slot], queue.key[slot] = _cheapest(rows, slot, True)
+        queue.partner[slot], queue.key[slot] = _nearest(rows, slot, True)
     restart(queue)
 
 
 @jitable
 def _join(rows: Rows, queue: Queue, slot: int) -> int:
     """Merge a cluster with its partner, in the row of the lower slot; return that slot."""
-    clusters, criterion, table = rows.clusters, rows.criterion, rows.terms
-    step, (kept, freed) = queue.counters[LOGGED], record(queue, slot)
-    ours, theirs = rows.matrix[rows.row[kept]], rows.matrix[rows.row[freed]]
-    share = share_of(criterion.placement, clusters.weight[freed], clusters.weight[kept])
-    d2, scale = ours[freed] if rows.entries == CENTRES else 0.0, 1.0
+    clusters = rows.clusters
+    criterion = rows.criterion
+    weight = clusters.weight
+    sse = clusters.sse
+    step = queue.counters[LOGGED]
+    kept, freed = record(queue, slot)
+    kept_row = rows.matrix[rows.row[kept]]
+    freed_row = rows.matrix[rows.row[freed]]
+    share = share_of(criterion.placement, weight[freed], weight[kept])
     if rows.entries == BOUNDS:
         d2 = absorb(clusters, kept, clusters, freed, criterion.placement, rows.scratch)
-        d2, scale = d2 * (1 + _SLACK), 1 - _SLACK
+        d2 *= 1 + _SLACK
+        scale = 1 - _SLACK
     else:
-        sides = (
-            clusters.weight[kept],
-            clusters.sse[kept],
-            clusters.weight[freed],
-            clusters.sse[freed],
-        )
-        clusters.sse[kept] = merge_cost(INTRA, d2, sides[0], sides[1], sides[2], sides[3])
-        clusters.weight[kept] += clusters.weight[freed]
+        d2 = kept_row[freed] if rows.entries == CENTRES else 0.0
+        scale = 1.0
+        sse[kept] = merge_cost(INTRA, d2, weight[kept], sse[kept], weight[freed], sse[freed])
+        weight[kept] += weight[freed]
     # A share of exactly 0 or 1 would turn an infinite entry into NaN.
     share = min(max(share, 1e-300), 1 - 2.0**-53)
-    # No two entries bound the distance to a sum, so those are pulled down until they say nothing.
-    pull = 1e290 if criterion.placement == SUM else centre_shift(share, d2)
-    for j in range(0, len(ours) if rows.row[kept] >= 0 else 0, NARROW):
-        left, right = load(ours, (j,)), load(theirs, (j,))
-        if criterion.placement == COMPLETE:
-            store(ours, (j,), larger(left, right))
-        else:
-            store(ours, (j,), _blend(left, right, share, pull, scale))
-    rows.steps[step, SHARE], rows.steps[step, PULL] = share, pull
-    weight = table[WEIGHT, kept] = clusters.weight[kept]
-    table[BASE, kept], table[EASE, kept] = terms(criterion.cost, weight, clusters.sse[kept])
-    rows.replayed[kept], rows.births[kept], rows.row[freed] = step + 1, queue.birth[kept], -1
+    # No two entries bound the distance to a sum, so those are shifted down until they say nothing.
+    shift = 1e290 if criterion.placement == SUM else centre_shift(share, d2)
+    if rows.row[kept] >= 0:
+        for j in range(0, len(kept_row), NARROW):
+            left = load(kept_row, (j,))
+            right = load(freed_row, (j,))
+            if criterion.placement == COMPLETE:
+                store(kept_row, (j,), larger(left, right))
+            else:
+                store(kept_row, (j,), _blend(left, right, share, shift, scale))
+    rows.steps[step, SHARE] = share
+    rows.steps[step, SHIFT] = shift
+    rows.terms[WEIGHT, kept] = weight[kept]
+    rows.terms[BASE, kept], rows.terms[EASE, kept] = terms(criterion.cost, weight[kept], sse[kept])
+    rows.replayed[kept] = step + 1
+    rows.births[kept] = queue.birth[kept]
+    rows.row[freed] = -1
     return kept
 
 
@@ -226,7 +273,7 @@ def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
     for _ in range(steps):
         if queue.counters[LIVE] <= target:
             break
-        slot = queue.winners[1]
+        slot = queue.winners[ROOT]
         if rows.row[slot] < 0:
             return int(slot)
         _catch_up(rows, queue, slot)
@@ -236,7 +283,7 @@ def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
                 return int(partner)
             _catch_up(rows, queue, partner)
             slot = _join(rows, queue, slot)
-        partner, cost = _cheapest(rows, slot, False)
+        partner, cost = _nearest(rows, slot, False)
         enter(queue, slot, partner, cost)
     return -1
 
@@ -252,7 +299,8 @@ def catch_up(rows: Rows, queue: Queue, slots: HostArray) -> None:
 def impose(rows: Rows, queue: Queue, given: Merges) -> None:
     """Make merges that were decided elsewhere. Either every slot has a row, or none has."""
     for step in range(len(given.cost)):
-        kept, freed = given.left[step], given.right[step]
+        kept = given.left[step]
+        freed = given.right[step]
         if rows.row[kept] >= 0:
             _catch_up(rows, queue, kept)
             _catch_up(rows, queue, freed)

@@ -18,7 +18,7 @@ from gpuclust._algorithms.greedy.matrix import (
     merge_in_matrix,
     new_rows,
 )
-from gpuclust._algorithms.greedy.queue import DEAD, LIVE, LOGGED, Queue, logged, new_queue
+from gpuclust._algorithms.greedy.queue import DEAD, LIVE, LOGGED, ROOT, Queue, logged, new_queue
 from gpuclust._backends.contract import SAFETY
 from gpuclust._backends.cpu.pairwise import as_columns, distance_matrix, distance_rows, padded
 from gpuclust._backends.cpu.threads import aligned, each
@@ -47,7 +47,8 @@ def merge_rows(
 ) -> Merges:
     """Return the merges after those ``given``. A distance is ``d2 ** (1 / degree)``."""
     n, d = points.shape
-    clusters, row_bytes = of_rows(np.empty((n, 0)), weight.copy()), 8 * padded(n)
+    clusters = of_rows(np.empty((n, 0)), weight.copy())
+    row_bytes = 8 * padded(n)
     require(min(n, _FEWEST) * row_bytes, budget, f"This linkage of {n:,} rows")
     capacity = max(min(n, _FEWEST), allowance(n * row_bytes, budget, _SHARE_OF_FREE) // row_bytes)
     if capacity == n and (n <= _SMALL or d >= _WIDE):
@@ -60,9 +61,11 @@ def merge_rows(
     queue = new_queue(clusters.rank, SAFETY * rooted(d2, degree))
     if given is not None:
         impose(rows, queue, given)
-    cache, start = _Cache(points, degree, rows, queue), queue.counters[LOGGED]
+    cache = _Cache(points, degree, rows, queue)
+    start = queue.counters[LOGGED]
     while (live := queue.counters[LIVE]) > 1:
-        if (missing := merge_down(rows, queue, 1, 10**8 // n + 1)) >= 0:
+        missing = merge_down(rows, queue, 1, 10**8 // n + 1)
+        if missing >= 0:
             cache.fetch(missing)
         progress.advance(int(live - queue.counters[LIVE]))
     return logged(queue).at(slice(start, None))
@@ -72,45 +75,66 @@ class _Cache:
     """Chooses which rows the matrix holds, and computes them."""
 
     def __init__(self, points: HostArray, degree: float, rows: Rows, queue: Queue) -> None:
-        self.points, self.columns, self.degree = points, as_columns(points), degree
-        self.rows, self.queue = rows, queue
+        self.points = points
+        self.columns = as_columns(points)
+        self.degree = degree
+        self.rows = rows
+        self.queue = queue
 
     def fetch(self, missing: int) -> None:
         """Give a row to the slot that is missing one, and to those next in the queue."""
-        n, rows, queue = len(self.points), self.rows, self.queue
-        owner, share = np.arange(n), np.ones(n)
-        _trace(rows, queue, owner, share)
-        sizes, keys = np.bincount(owner, minlength=n), queue.key.copy()
-        keys[[missing, queue.winners[1]]] = -np.inf
-        absent = np.flatnonzero((rows.row < 0) & (queue.birth != DEAD))
-        slots = _lowest(absent, keys[absent], min(_BATCH, len(rows.matrix) // 4 + 2))
-
-        held, used = np.flatnonzero(rows.row >= 0), np.zeros(len(rows.matrix), bool)
-        if (excess := len(held) + len(slots) - len(rows.matrix)) > 0:
-            # Large clusters are dear to compute again, and too few to fill half the cache.
-            keys[sizes > 2 * n / len(rows.matrix)] = -np.inf
-            rows.row[_lowest(held, -keys[held], excess)] = -1
-        used[rows.row[rows.row >= 0]] = True
-        rows.row[slots], rows.replayed[slots] = np.flatnonzero(~used)[: len(slots)], 0
+        n, d = self.points.shape
+        owner = np.arange(n)
+        share = np.ones(n)
+        _trace(self.rows, self.queue, owner, share)
+        slots = self._admit(missing, sizes=np.bincount(owner, minlength=n))
 
         members = np.flatnonzero(np.isin(owner, slots, kind="table"))
         members = members[np.argsort(owner[members], kind="stable")]
-        firsts = np.flatnonzero(np.diff(owner[members], prepend=-1))
-        tasks = np.split(members, firsts[np.flatnonzero(np.diff(firsts // _STRIP)) + 1])
-        work = len(members) * n * (self.points.shape[1] + 32) / 32
+        # A task is about a strip of members, and never part of a cluster.
+        cluster_starts = np.flatnonzero(np.diff(owner[members], prepend=-1))
+        in_new_strip = np.flatnonzero(np.diff(cluster_starts // _STRIP)) + 1
+        tasks = np.split(members, cluster_starts[in_new_strip])
+        work = len(members) * n * (d + 32) / 32
         each(lambda task: self._compute(task, owner[task], share[task]), tasks, work)
 
+    def _admit(self, missing: int, sizes: HostArray) -> HostArray:
+        """Assign rows to the slots needed soonest, evicting those needed last; return the slots."""
+        rows = self.rows
+        capacity = len(rows.matrix)
+        keys = self.queue.key.copy()
+        keys[[missing, self.queue.winners[ROOT]]] = -np.inf
+        absent = np.flatnonzero((rows.row < 0) & (self.queue.birth != DEAD))
+        slots = _lowest(absent, keys[absent], min(_BATCH, capacity // 4 + 2))
+
+        held = np.flatnonzero(rows.row >= 0)
+        excess = len(held) + len(slots) - capacity
+        if excess > 0:
+            # Large clusters are expensive to compute again, and too few to fill half the cache.
+            keys[sizes > 2 * len(sizes) / capacity] = -np.inf
+            rows.row[_lowest(held, -keys[held], excess)] = -1
+        used = np.zeros(capacity, bool)
+        used[rows.row[rows.row >= 0]] = True
+        rows.row[slots] = np.flatnonzero(~used)[: len(slots)]
+        rows.replayed[slots] = 0
+        return slots
+
+    def _distances(self, members: HostArray, out: HostArray, places: HostArray) -> None:
+        power = self.rows.criterion.power
+        distance_rows(self.points, members, self.columns, 0, power, self.degree, out, places)
+
     def _compute(self, members: HostArray, owners: HostArray, shares: HostArray) -> None:
-        rows, slots = self.rows, np.unique(owners)
-        how, places = (self.columns, 0, rows.criterion.power, self.degree), rows.row[owners]
+        rows = self.rows
+        slots = np.unique(owners)
+        places = rows.row[owners]
         if len(slots) == len(members):
-            distance_rows(self.points, members, *how, rows.matrix, places)
+            self._distances(members, rows.matrix, places)
         else:
             rows.matrix[rows.row[slots]] = 0.0
             strip = aligned((_STRIP, rows.matrix.shape[1]), np.float64)
             for start in range(0, len(members), _STRIP):
                 some = slice(start, start + _STRIP)
-                distance_rows(self.points, members[some], *how, strip, np.arange(_STRIP))
+                self._distances(members[some], strip, np.arange(_STRIP))
                 _gather(rows, strip, places[some], shares[some])
         catch_up(rows, self.queue, slots)
 
@@ -123,8 +147,11 @@ def _lowest(slots: HostArray, keys: HostArray, count: int) -> HostArray:
 def _trace(rows: Rows, queue: Queue, owner: HostArray, share: HostArray) -> None:
     """Find the cluster that holds each row, and the row's share in that cluster's average."""
     for step in range(queue.counters[LOGGED] - 1, -1, -1):
-        kept, freed, part = queue.log.left[step], queue.log.right[step], rows.steps[step, SHARE]
-        owner[freed], share[freed] = owner[kept], max(share[kept] * part, 1e-300)
+        kept = queue.log.left[step]
+        freed = queue.log.right[step]
+        part = rows.steps[step, SHARE]
+        owner[freed] = owner[kept]
+        share[freed] = max(share[kept] * part, 1e-300)
         share[kept] = max(share[kept] * (1 - part), 1e-300)
 
 
@@ -132,7 +159,9 @@ def _trace(rows: Rows, queue: Queue, owner: HostArray, share: HostArray) -> None
 def _gather(rows: Rows, strip: HostArray, places: HostArray, shares: HostArray) -> None:
     """Fold members' distances into their clusters' rows."""
     for member in range(len(places)):
-        row, distances, share = rows.matrix[places[member]], strip[member], shares[member]
+        row = rows.matrix[places[member]]
+        distances = strip[member]
+        share = shares[member]
         if rows.criterion.placement == COMPLETE:
             for j in range(len(row)):
                 row[j] = max(row[j], distances[j])

@@ -1,4 +1,4 @@
-"""Each cluster's best partner, in a tournament that is repaired lazily.
+"""Each cluster's nearest neighbour, its partner, in a tournament tree that is repaired lazily.
 
 The invariant: every pair of live clusters costs at least the key of the younger one. A new
 cluster searches all the others, so a merge has no need to touch anyone else's entry. An entry
@@ -16,6 +16,7 @@ from gpuclust._model.dendrogram import Merges, empty_merges
 from gpuclust._typing import HostArray
 
 DEAD = -1
+ROOT = 1  # of the tournament tree: it holds the slot with the lowest key
 CLOCK, LIVE, LOGGED = range(3)
 
 
@@ -27,7 +28,7 @@ class Queue(NamedTuple):
     partner: HostArray  # (m,) or -1
     seen: HostArray  # (m,) the partner's birth when it was chosen
     birth: HostArray  # (m,) the clock when the cluster was made, or DEAD
-    winners: HostArray  # (2m,) a binary tournament, with the champion at 1
+    winners: HostArray  # (2m,) the tournament tree; slot i is the leaf m + i
     counters: HostArray  # the clock, the live clusters and the merges logged
     log: Merges
 
@@ -35,8 +36,16 @@ class Queue(NamedTuple):
 def new_queue(rank: HostArray, keys: HostArray) -> Queue:
     """Return a queue of live clusters whose partners are unknown, but cost at least ``keys``."""
     m = len(keys)
-    seen, birth, winners, counters = (np.empty(n, np.int64) for n in (m, m, 2 * m, 3))
-    queue = Queue(rank, keys, np.full(m, -1), seen, birth, winners, counters, empty_merges(m))
+    queue = Queue(
+        rank,
+        keys,
+        partner=np.full(m, -1),
+        seen=np.empty(m, np.int64),
+        birth=np.empty(m, np.int64),
+        winners=np.empty(2 * m, np.int64),
+        counters=np.empty(3, np.int64),
+        log=empty_merges(m),
+    )
     restart(queue)
     return queue
 
@@ -44,18 +53,21 @@ def new_queue(rank: HostArray, keys: HostArray) -> Queue:
 @jitable
 def _ranks(queue: Queue, slot: int) -> tuple[int, int]:
     """Return an entry's place among equal keys. One with no partner yet goes first."""
-    own, other = (
-        queue.rank[slot],
-        queue.rank[queue.partner[slot]] if queue.partner[slot] >= 0 else -1,
-    )
+    partner = queue.partner[slot]
+    own = queue.rank[slot]
+    other = queue.rank[partner] if partner >= 0 else -1
     return min(own, other), max(own, other)
 
 
 @jitable
 def _winner(queue: Queue, a: int, b: int) -> int:
-    ours, theirs = queue.key[at(a)], queue.key[at(b)]
-    if (ours != theirs) | (ours == math.inf):
-        return b ^ ((a ^ b) & -int(ours <= theirs))  # A branch here could not be predicted.
+    """Return the slot with the lower key; of equal keys, the one with the lower ranks."""
+    key_a = queue.key[at(a)]
+    key_b = queue.key[at(b)]
+    if (key_a != key_b) | (key_a == math.inf):
+        # This is `a if key_a <= key_b else b`, without a branch that could not be predicted.
+        all_ones_if_a = -int(key_a <= key_b)
+        return b ^ ((a ^ b) & all_ones_if_a)
     return a if _ranks(queue, a) <= _ranks(queue, b) else b
 
 
@@ -63,9 +75,12 @@ def _winner(queue: Queue, a: int, b: int) -> int:
 def restart(queue: Queue) -> None:
     """Make every slot live, with the partner and the key that it has."""
     m = len(queue.key)
-    queue.counters[CLOCK], queue.counters[LIVE], queue.counters[LOGGED] = m, m, 0
+    queue.counters[CLOCK] = m
+    queue.counters[LIVE] = m
+    queue.counters[LOGGED] = 0
     for slot in range(m):
-        queue.winners[m + slot] = queue.birth[slot] = slot
+        queue.winners[m + slot] = slot
+        queue.birth[slot] = slot
         queue.seen[slot] = queue.partner[slot]
     for node in range(m - 1, 0, -1):
         queue.winners[node] = _winner(queue, queue.winners[2 * node], queue.winners[2 * node + 1])
@@ -74,13 +89,16 @@ def restart(queue: Queue) -> None:
 @jitable
 def enter(queue: Queue, slot: int, partner: int, key: float) -> None:
     """Set a cluster's partner and key."""
-    queue.key[slot], queue.partner[slot] = key, partner
+    queue.key[slot] = key
+    queue.partner[slot] = partner
     queue.seen[slot] = queue.birth[partner]
-    node, champion = len(queue.key) + slot, slot
-    while node > 1:
-        champion = _winner(queue, champion, queue.winners[node ^ 1])
+    node = len(queue.key) + slot
+    winner = slot
+    while node > ROOT:
+        sibling = node ^ 1
+        winner = _winner(queue, winner, queue.winners[sibling])
         node //= 2
-        queue.winners[node] = champion
+        queue.winners[node] = winner
 
 
 @jitable
@@ -93,12 +111,16 @@ def is_fresh(queue: Queue, slot: int) -> bool:
 @jitable
 def record(queue: Queue, slot: int) -> tuple[int, int]:
     """Log the merge of a cluster with its partner; return the slot kept and the slot freed."""
-    kept, freed = slot, queue.partner[slot]
+    kept = slot
+    freed = queue.partner[slot]
     if queue.rank[freed] < queue.rank[kept]:
         kept, freed = freed, kept
-    step, log = queue.counters[LOGGED], queue.log
-    log.left[step], log.right[step], log.cost[step] = kept, freed, queue.key[slot]
-    queue.birth[kept], queue.birth[freed] = queue.counters[CLOCK], DEAD
+    step = queue.counters[LOGGED]
+    queue.log.left[step] = kept
+    queue.log.right[step] = freed
+    queue.log.cost[step] = queue.key[slot]
+    queue.birth[kept] = queue.counters[CLOCK]
+    queue.birth[freed] = DEAD
     queue.counters[CLOCK] += 1
     queue.counters[LOGGED] += 1
     queue.counters[LIVE] -= 1

@@ -9,6 +9,7 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.greedy.queue import (
     CLOCK,
     LIVE,
+    ROOT,
     Queue,
     enter,
     is_fresh,
@@ -43,32 +44,38 @@ class Space(NamedTuple):
 @kernel
 def relist(space: Space, queue: Queue, slot: int) -> None:
     """Search the clusters older than this one."""
-    clusters, state, (ids, bounds, floor) = space.clusters, space.state, space.shortlist
+    clusters = space.clusters
+    state = space.state
+    ids, bounds, unlisted_bound = space.shortlist
     barred = queue.birth[slot], queue.counters[CLOCK]
     descend(space.tree, clusters, clusters, slot, space.criterion, barred, math.inf, state)
     k = len(state.ids)
     for place in range(ids.shape[1]):
         ids[slot, place] = state.ids[place] if place < k else -1
         bounds[slot, place] = state.costs[min(place, k - 1)] * SAFETY
-    floor[slot], space.listed_at[slot] = state.costs[k - 1] * SAFETY, queue.counters[CLOCK]
+    unlisted_bound[slot] = state.costs[k - 1] * SAFETY
+    space.listed_at[slot] = queue.counters[CLOCK]
     enter(queue, slot, state.ids[0], state.costs[0])
 
 
 @jitable
 def _repair(space: Space, queue: Queue, slot: int) -> None:
-    """Take a partner from the shortlist; failing that, wait at its floor; then search."""
-    clusters, (ids, bounds, floor) = space.clusters, space.shortlist
-    partner, best = NONE, math.inf
+    """Take a partner from the shortlist; failing that, wait at its lower bound; then search."""
+    clusters = space.clusters
+    ids, bounds, unlisted_bound = space.shortlist
+    partner = NONE
+    best = math.inf
     for place in range(ids.shape[1]):
         j = ids[slot, place]
         if bounds[slot, place] <= best and j >= 0 and 0 <= queue.birth[j] < space.listed_at[slot]:
             cost = exact_cost(clusters, slot, clusters, j, space.criterion, space.state.scratch)
             if beats(cost, j, best, partner, clusters.rank):
-                partner, best = j, cost
-    if best < floor[slot]:
+                partner = j
+                best = cost
+    if best < unlisted_bound[slot]:
         enter(queue, slot, partner, best)
-    elif queue.key[slot] < floor[slot]:
-        enter(queue, slot, NONE, floor[slot])
+    elif queue.key[slot] < unlisted_bound[slot]:
+        enter(queue, slot, NONE, unlisted_bound[slot])
     else:
         relist(space, queue, slot)
 
@@ -76,11 +83,12 @@ def _repair(space: Space, queue: Queue, slot: int) -> None:
 @kernel
 def merge_down(space: Space, queue: Queue, target: int, steps: int) -> None:
     """Merge until ``target`` clusters are left, or ``steps`` entries have been taken."""
-    clusters, criterion = space.clusters, space.criterion
+    clusters = space.clusters
+    criterion = space.criterion
     for _ in range(steps):
         if queue.counters[LIVE] <= target:
             return
-        slot = queue.winners[1]
+        slot = queue.winners[ROOT]
         if is_fresh(queue, slot):
             kept, freed = record(queue, slot)
             absorb(clusters, kept, clusters, freed, criterion.placement, space.state.scratch)
