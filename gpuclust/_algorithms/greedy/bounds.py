@@ -14,7 +14,17 @@ from gpuclust._algorithms.greedy.matrix import (
     new_rows,
     reread,
 )
-from gpuclust._algorithms.greedy.queue import Queue, logged, new_queue
+from gpuclust._algorithms.greedy.queue import (
+    DEAD,
+    LIVE,
+    OVERFLOW,
+    Queue,
+    enter,
+    logged,
+    new_queue,
+    record,
+)
+from gpuclust._backends.cpu.exact import absorb
 from gpuclust._backends.cpu.lanes import NARROW, load, smaller, store
 from gpuclust._backends.cpu.pairwise import distance_matrix, distance_rows, padded, set_column
 from gpuclust._backends.cpu.threads import aligned, in_ranges
@@ -85,9 +95,25 @@ def _copy(source: HostArray, out: HostArray) -> None:
         out[j] = source[j]
 
 
+@kernel
+def _merge_stalled(rows: Rows, queue: Queue, target: int) -> None:
+    """Merge clusters into the first, at an infinite cost, until ``target`` are left."""
+    for slot in range(1, len(queue.key)):
+        if queue.counters[LIVE] > target and queue.birth[slot] != DEAD:
+            enter(queue, ZERO, slot, math.inf)
+            kept, freed = record(queue, ZERO)
+            absorb(
+                rows.clusters, kept, rows.clusters, freed, rows.criterion.placement, rows.scratch
+            )
+
+
 @jitable
 def merge_all(work: Workspace, target: int) -> None:
-    """Merge the workspace's clusters, in place, until ``target`` are left."""
+    """Merge the workspace's clusters, which stand in order of rank, until ``target`` are left.
+
+    Compiled callers count on that number, so it is reached even if costs overflow. The log then
+    holds infinite costs.
+    """
     rows, queue, points, columns = work
     _centre(rows.clusters, points)
     _lay_out(points, columns)
@@ -97,6 +123,8 @@ def merge_all(work: Workspace, target: int) -> None:
     _lower(rows.matrix, points.shape[1], rows.costs, ZERO, len(points))
     choose_all(rows, queue)
     merge_down(rows, queue, target, len(points) ** 3)
+    if queue.counters[LIVE] > target:
+        _merge_stalled(rows, queue, target)
 
 
 def merge_under_bounds(clusters: Clusters, criterion: Criterion, target: int) -> Merges:
@@ -105,7 +133,10 @@ def merge_under_bounds(clusters: Clusters, criterion: Criterion, target: int) ->
     if m * m * (d + 16) <= _ONE_CALL:
         work = workspace(clusters, criterion)
         merge_all(work, target)
-        return logged(work.queue)
+        merges = logged(work.queue)
+        if not np.isfinite(merges.cost).all():
+            raise ValueError(OVERFLOW)
+        return merges
     points = np.empty((m, d))
     _centre(clusters, points)
     matrix = distance_matrix(points, 2.0, 1.0)

@@ -14,6 +14,7 @@ from gpuclust._algorithms.greedy.queue import (
     Queue,
     enter,
     is_fresh,
+    is_stalled,
     logged,
     new_queue,
     record,
@@ -121,9 +122,9 @@ def _contract(graph: _Graph, kept: int, freed: int) -> None:
 def _merge_some(graph: _Graph, queue: Queue, steps: int) -> bool:
     """Take up to ``steps`` entries; say whether any edge may be left."""
     for _ in range(steps):
-        slot = queue.winners[ROOT]
-        if queue.key[slot] == math.inf:
+        if is_stalled(queue):
             return False
+        slot = queue.winners[ROOT]
         if is_fresh(queue, slot):
             slot, freed = record(queue, slot)
             _contract(graph, slot, freed)

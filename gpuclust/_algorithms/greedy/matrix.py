@@ -16,8 +16,10 @@ from gpuclust._algorithms.greedy.queue import (
     LOGGED,
     ROOT,
     Queue,
+    check_progress,
     enter,
     is_fresh,
+    is_stalled,
     logged,
     new_queue,
     record,
@@ -180,8 +182,9 @@ def _nearest(rows: Rows, slot: int, fresh: bool) -> tuple[int, float]:
             if older_only:
                 cost = keep(load(rows.births, (j,)) < rows.births[slot], cost, math.inf)
             store(rows.costs, (j,), cost)
-        where = keep(lowest <= cost, where, j)
-        lowest = smaller(lowest, cost)
+        # In this order of operands, a NaN never becomes the lowest.
+        where = keep(cost < lowest, splat(float(j)), where)
+        lowest = smaller(cost, lowest)
     best = least(lowest)
     if best == math.inf:
         return NONE, best
@@ -199,6 +202,8 @@ def _verified(rows: Rows, slot: int, guess: int, stop: int) -> tuple[int, float]
     bounds = rows.costs
     neighbor = guess
     best = exact_cost(clusters, slot, clusters, guess, rows.criterion, rows.scratch)
+    if not best < math.inf:  # Even dead slots would be candidates.
+        return NONE, math.inf
     for j in range(0, stop, NARROW):
         candidates = load(bounds, (j,)) <= best  # a bit for each lane
         while candidates:
@@ -266,12 +271,12 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
 
 @kernel
 def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
-    """Merge until ``target`` clusters are left, or ``steps`` entries have been taken.
+    """Merge until ``target`` clusters are left, ``steps`` are taken, or the queue stalls.
 
     Returns a slot whose row is needed and missing, or else -1.
     """
     for _ in range(steps):
-        if queue.counters[LIVE] <= target:
+        if queue.counters[LIVE] <= target or is_stalled(queue):
             break
         slot = queue.winners[ROOT]
         if rows.row[slot] < 0:
@@ -324,5 +329,6 @@ def merge_in_matrix(
     start = queue.counters[LOGGED]
     while queue.counters[LIVE] > target:
         merge_down(rows, queue, target, 10**8 // len(matrix) + 1)
+        check_progress(queue, target)
         progress.pulse()
     return logged(queue).at(slice(start, None))

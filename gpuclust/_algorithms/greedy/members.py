@@ -18,7 +18,16 @@ from gpuclust._algorithms.greedy.matrix import (
     merge_in_matrix,
     new_rows,
 )
-from gpuclust._algorithms.greedy.queue import DEAD, LIVE, LOGGED, ROOT, Queue, logged, new_queue
+from gpuclust._algorithms.greedy.queue import (
+    DEAD,
+    LIVE,
+    LOGGED,
+    ROOT,
+    Queue,
+    check_progress,
+    logged,
+    new_queue,
+)
 from gpuclust._backends.contract import SAFETY
 from gpuclust._backends.cpu.pairwise import as_columns, distance_matrix, distance_rows, padded
 from gpuclust._backends.cpu.threads import aligned, each
@@ -65,6 +74,7 @@ def merge_rows(
     start = queue.counters[LOGGED]
     while (live := queue.counters[LIVE]) > 1:
         missing = merge_down(rows, queue, 1, 10**8 // n + 1)
+        check_progress(queue, 1)
         if missing >= 0:
             cache.fetch(missing)
         progress.advance(int(live - queue.counters[LIVE]))

@@ -18,6 +18,7 @@ from gpuclust._typing import HostArray
 DEAD = -1
 ROOT = 1  # of the tournament tree: it holds the slot with the lowest key
 CLOCK, LIVE, LOGGED = range(3)
+OVERFLOW = "The cost of a merge is infinite or NaN in float64. Rescale the data or the weights."
 
 
 class Queue(NamedTuple):
@@ -89,7 +90,7 @@ def restart(queue: Queue) -> None:
 @jitable
 def enter(queue: Queue, slot: int, partner: int, key: float) -> None:
     """Set a cluster's partner and key."""
-    queue.key[slot] = key
+    queue.key[slot] = key if key < math.inf else math.inf  # NaN would break the ordering.
     queue.partner[slot] = partner
     queue.seen[slot] = queue.birth[partner]
     node = len(queue.key) + slot
@@ -126,6 +127,18 @@ def record(queue: Queue, slot: int) -> tuple[int, int]:
     queue.counters[LIVE] -= 1
     enter(queue, freed, NONE, math.inf)
     return kept, freed
+
+
+@jitable
+def is_stalled(queue: Queue) -> bool:
+    """Say whether no pair of live clusters has a finite cost."""
+    return not queue.key[queue.winners[ROOT]] < math.inf
+
+
+def check_progress(queue: Queue, target: int) -> None:
+    """Refuse to go on if more than ``target`` clusters are left, and no pair can merge."""
+    if queue.counters[LIVE] > target and is_stalled(queue):
+        raise ValueError(OVERFLOW)
 
 
 def logged(queue: Queue) -> Merges:

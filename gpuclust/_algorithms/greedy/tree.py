@@ -11,8 +11,10 @@ from gpuclust._algorithms.greedy.queue import (
     LIVE,
     ROOT,
     Queue,
+    check_progress,
     enter,
     is_fresh,
+    is_stalled,
     logged,
     new_queue,
     record,
@@ -82,11 +84,11 @@ def _repair(space: Space, queue: Queue, slot: int) -> None:
 
 @kernel
 def merge_down(space: Space, queue: Queue, target: int, steps: int) -> None:
-    """Merge until ``target`` clusters are left, or ``steps`` entries have been taken."""
+    """Merge until ``target`` clusters are left, ``steps`` are taken, or the queue stalls."""
     clusters = space.clusters
     criterion = space.criterion
     for _ in range(steps):
-        if queue.counters[LIVE] <= target:
+        if queue.counters[LIVE] <= target or is_stalled(queue):
             return
         slot = queue.winners[ROOT]
         if is_fresh(queue, slot):
@@ -112,5 +114,6 @@ def merge_in_tree(clusters: Clusters, criterion: Criterion, target: int) -> Merg
     space = Space(clusters, criterion, tree, place, found.shortlist, np.full(m, m), walker(d, 2))
     while queue.counters[LIVE] > target:
         merge_down(space, queue, target, max(16, 10**9 // (m * d)))
+        check_progress(queue, target)
         progress.pulse()
     return logged(queue)
