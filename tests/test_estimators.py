@@ -102,7 +102,7 @@ def test_boundaries(asarray, make):
     assert not host(make(1).fit(asarray(P)).labels_).any()
     assert host(make(8).fit(asarray(P)).labels_).tolist() == list(range(8))
     assert host(make(1).fit(asarray(col(4))).labels_).tolist() == [0]
-    for k, X, message in [(0, P, "at least 1"), (9, P, "more than"), (2, P[:0], "0 sample")]:
+    for k, X, message in [(0, P, ">= 1"), (9, P, "more than"), (2, P[:0], "0 sample")]:
         with pytest.raises(ValueError, match=message):
             make(k).fit(asarray(X))
 

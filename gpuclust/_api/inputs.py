@@ -1,7 +1,6 @@
 """Turn what users pass into float64 arrays on the working device, or say what is wrong."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +9,17 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from gpuclust._api.parameters import as_budget as as_budget
+from gpuclust._api.parameters import cluster_count as cluster_count
+from gpuclust._api.parameters import one_of as one_of
+from gpuclust._api.parameters import real_number as real_number
+from gpuclust._api.parameters import whole_number as whole_number
 from gpuclust._backends import backend_of
 from gpuclust._backends.devices import adopted, moved_beside, on_device_of, placed
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import namespace
+from gpuclust._model.errors import RowError as RowError
 from gpuclust._model.linkages import Linkage
 from gpuclust._model.metrics import Metric, directions
 from gpuclust._typing import Array, Device, HostArray
@@ -23,23 +28,6 @@ from gpuclust._typing import Array, Device, HostArray
 SMALLEST, LARGEST = 1e-60, 1e60
 MOST_ROWS = 2**31 - 1
 NO_WEIGHT = "sample_weight is zero in every row: one weight must be non-zero."
-
-
-class RowError(ValueError):
-    """A fault in one row of the input. ``row`` counts from 0, and fills ``{row}`` in the text."""
-
-    def __init__(self, template: str, row: int) -> None:
-        # Both go to the base class, so that the error survives pickling by a Dask worker.
-        super().__init__(template, row)
-        self.template = template
-        self.row = row
-
-    def message(self, row: int | str) -> str:
-        """Word the error for another number of the row, such as its line in a file."""
-        return self.template.replace("{row}", str(row))
-
-    def __str__(self) -> str:
-        return self.message(self.row)
 
 
 def is_dask(values: Any) -> bool:
@@ -220,50 +208,6 @@ def as_distances(values: Any, name: str) -> HostArray:
             f"{name}{place.tolist()} is {distances[tuple(place)]}."
         )
     return distances
-
-
-def whole_number(value: Any, name: str, least: int = 1) -> int:
-    """Return an integer parameter, or refuse it."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def real_number(value: Any, name: str, positive: bool = False) -> float:
-    """Return a parameter that is a number and not negative, or refuse it."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not float(value) >= 0
-        or (positive and value == 0)
-    ):
-        raise ValueError(
-            f"{name} must be a number {'above' if positive else 'of at least'} 0, not {value!r}."
-        )
-    return float(value)
-
-
-def one_of(value: Any, name: str, options: tuple[Any, ...]) -> Any:
-    """Return a parameter that is one of the options, or refuse it."""
-    if not any(
-        value is option or (isinstance(value, str) and value == option) for option in options
-    ):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
-    return value
-
-
-def as_budget(memory_budget: Any) -> int | None:
-    """Return a memory budget in bytes."""
-    if memory_budget is None:
-        return None
-    return int(min(real_number(memory_budget, "memory_budget", positive=True), 2**62))
-
-
-def cluster_count(n_clusters: Any, n: int) -> int:
-    """Return a number of clusters that ``n`` rows can form."""
-    if whole_number(n_clusters, "n_clusters") > n:
-        raise ValueError(f"n_clusters={n_clusters} is more than the number of rows, n_samples={n}.")
-    return int(n_clusters)
 
 
 def warn_if_few_distinct(n_clusters: int, distinct: int) -> None:
