@@ -1,6 +1,7 @@
 """Turn what users pass into float64 arrays on the working device, or say what is wrong."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,13 +54,20 @@ def as_array(values: Any, name: str = "X") -> Array:
         if array.dtype.kind in "biuf":
             return array
         if array.dtype.kind in "OUS":
-            return array.astype(np.float64)
+            return _from_objects(array)
         if array.dtype.kind != "c":
             raise ValueError(f"{name} must hold numbers, not {array.dtype}.")
     array = adopted(values)
     if namespace(array).isdtype(array.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     return array
+
+
+def _from_objects(array: HostArray) -> HostArray:
+    """Convert to float64, with NaN for pandas's missing values, which ``float`` refuses."""
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        array = np.where(pandas.isna(array), np.nan, array)
+    return array.astype(np.float64)
 
 
 def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
