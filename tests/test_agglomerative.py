@@ -80,7 +80,7 @@ def test_precomputed(asarray):
     assert_same_tree(model.linkage_matrix_, plain.linkage_matrix_)
     assert_array_equal(host(model.predict(asarray(cdist(new, X)))), plain.predict(new))
     with pytest.raises(ValueError, match="symmetric"):
-        model.fit(np.triu(cdist(X, X)))
+        model.fit(cdist(X, X) * np.arange(1, 81))
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "seuclidean", "mahalanobis"])

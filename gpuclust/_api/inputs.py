@@ -20,6 +20,7 @@ from gpuclust._backends.devices import adopted, moved_beside, on_device_of, plac
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import namespace
+from gpuclust._model.distances import checked_distances
 from gpuclust._model.errors import RowError as RowError
 from gpuclust._model.linkages import Linkage
 from gpuclust._model.metrics import Metric, directions
@@ -207,14 +208,8 @@ def weights_beside(weight: HostArray | None, rows: Array) -> Array | None:
 
 
 def as_distances(values: Any, name: str) -> HostArray:
-    """Return distances as float64 on the host, if none is NaN, infinite or negative."""
-    distances: HostArray = as_float64(to_host(as_array(values, name)))
-    if distances.size and not (distances.min() >= 0 and distances.max() <= LARGEST):
-        place = np.argwhere(~((distances >= 0) & (distances <= LARGEST)))[0]
-        raise ValueError(
-            f"Distances must be from 0 to {LARGEST:g}, with no NaN or infinity, but "
-            f"{name}{place.tolist()} is {distances[tuple(place)]}."
-        )
+    """Return distances as float64 on the host, if none is NaN, infinite or truly negative."""
+    distances: HostArray = as_float64(checked_distances(to_host(as_array(values, name)), name))
     return distances
 
 
@@ -230,11 +225,14 @@ def warn_if_few_distinct(n_clusters: int, distinct: int) -> None:
 
 def warn_if_distances(rows: Array) -> None:
     """Warn when rows look like a matrix of distances."""
-    xp, (n, d) = namespace(rows), rows.shape
-    if (
-        n == d > 2
-        and to_host(xp.all(xp.linalg.diagonal(rows) == 0) & xp.any(rows > 0))
-        and to_host(xp.all(xp.abs(rows - rows.T) <= 1e-6 * rows))
+    xp = namespace(rows)
+    n, d = rows.shape
+    if n != d or n <= 2:
+        return
+    rounding = 1e-5 * xp.max(rows)
+    zero_diagonal = xp.all(xp.abs(xp.linalg.diagonal(rows)) < rounding)
+    if to_host(zero_diagonal & xp.all(rows > -rounding)) and to_host(
+        xp.all(xp.abs(rows - rows.T) < rounding)
     ):
         warnings.warn(
             "X is square and symmetric with a zero diagonal, but is being clustered as rows. If "

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.spatial.distance import squareform
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
@@ -17,6 +16,7 @@ from gpuclust._backends.devices import Home, device_name, placed
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.base import Clusterer, FittedRows
 from gpuclust._model.dendrogram import flat_labels, subtree_heights
+from gpuclust._model.distances import condensed_form
 from gpuclust._model.linkages import Linkage, linkage_named
 from gpuclust._model.metrics import Metric, MetricLike
 from gpuclust._typing import Array, Device, HostArray
@@ -30,7 +30,8 @@ class AgglomerativeClustering(Clusterer):
     n_clusters : int or None
         How many clusters to find. It must be None if ``distance_threshold`` is given.
     metric : str or callable
-        Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances.
+        Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances, or one
+        triangle of it.
     linkage : str
         Any method of :func:`linkage`.
     distance_threshold : float, optional
@@ -119,7 +120,8 @@ class AgglomerativeClustering(Clusterer):
         with progress.shown(self.verbose, f"{method.name} linkage", n - 1, "merges"):
             if metric.name == "precomputed":
                 placed(np.empty(0), self.device, 0)
-                tree, parts = self._build(X, _condensed(array), weight, method, metric)
+                distances = condensed_form(to_host(array), "X")
+                tree, parts = self._build(X, distances, weight, method, metric)
                 rows = np.empty((n, 0))
             else:
                 with inputs.working_rows(array, self.device, metric) as rows:
@@ -195,15 +197,3 @@ class AgglomerativeClustering(Clusterer):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
-
-
-def _condensed(array: Array) -> Any:
-    square = inputs.as_distances(array, "X")
-    if square.shape[0] != square.shape[1]:
-        raise ValueError(f"Precomputed distances must be square, not of shape {square.shape}.")
-    tolerance = 1e-4 * square.max()
-    for top in range(0, len(square), 128):
-        band = slice(top, top + 128)
-        if np.abs(square[band, top:] - square[top:, band].T).max() > tolerance:
-            raise ValueError("Precomputed distances must be symmetric, and X is not.")
-    return squareform(square, checks=False)
