@@ -93,7 +93,7 @@ def test_ward_takes_the_transform_metrics(asarray, metric):
     assert_array_equal(host(model.predict(asarray(X))), host(model.labels_))
 
 
-@pytest.mark.parametrize("metric", ["cityblock", "precomputed", "hamming"])
+@pytest.mark.parametrize("metric", ["cityblock", "hamming"])
 def test_ward_refuses_the_other_metrics_by_name(metric):
     with pytest.raises(ValueError, match=f"cannot use the metric '{metric}'"):
         AgglomerativeClustering(metric=metric).fit(col(0, 1, 2))

@@ -152,6 +152,11 @@ class AgglomerativeClustering(Clusterer):
         weight = np.ones(n) if weight is None else weight
         if self.connectivity is None:
             return cached(tree_of_distances)(data, weight, method, budget), 1
+        if method.on_means and data.ndim == 1:
+            raise ValueError(
+                f"With connectivity, the {method.name} linkage needs rows, so it cannot use the "
+                "metric 'precomputed'."
+            )
         graph = coo_array(
             self.connectivity(X) if callable(self.connectivity) else self.connectivity
         )

@@ -43,6 +43,8 @@ class Linkage(NamedTuple):
     def check(self, metric: Metric) -> None:
         """Refuse a metric under which this linkage means nothing."""
         allowed = [name for name in EUCLIDEAN if not (self.root and name == "sqeuclidean")]
+        if self.criterion.placement != SUM:  # Euclidean distances give means, but not sums.
+            allowed.append("precomputed")
         if self.on_means and metric.name not in allowed:
             raise ValueError(
                 f"The {self.name} linkage works on means, so it cannot use the metric "
