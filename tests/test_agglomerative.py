@@ -53,7 +53,7 @@ def test_a_complete_graph_constrains_nothing(method):
 def test_separate_parts_merge_by_the_plain_linkage(any_route, method, precomputed):
     X = sample("noise", 60, 2) + 100 * np.repeat(sample("noise", 6, 2, seed=1), 10, axis=0)
     model = AgglomerativeClustering(
-        linkage=method, connectivity=block_diag(*[np.ones((10, 10))] * 6)
+        6, linkage=method, connectivity=block_diag(*[np.ones((10, 10))] * 6)
     )
     if precomputed and method != "ward":
         model.set_params(metric="precomputed").fit(cdist(X, X))

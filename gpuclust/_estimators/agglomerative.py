@@ -1,5 +1,6 @@
 """``AgglomerativeClustering``."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -37,8 +38,8 @@ class AgglomerativeClustering(Clusterer):
     distance_threshold : float, optional
         Clusters merge only below this height.
     connectivity : array, sparse matrix or callable, optional
-        A graph over the rows, or a function from rows to one. Only its neighbours merge, until
-        none are left.
+        A graph over the rows, or a function from rows to one. Only its neighbours merge, unless
+        ``n_clusters`` is less than its number of connected components, which gives a warning.
     p : float
         The power of the Minkowski metric.
     memory_budget : float, optional
@@ -172,10 +173,19 @@ class AgglomerativeClustering(Clusterer):
         return result
 
     def _label(self, tree: HostArray) -> Self:
+        parts = self.n_connected_components_
         if self.distance_threshold is None:
             labels = cut_tree(tree, self.n_clusters)
+            if labels.max() + 1 < parts:
+                warnings.warn(
+                    f"connectivity has {parts} connected components, so n_clusters="
+                    f"{self.n_clusters} merges some that no edge joins.",
+                    stacklevel=3,
+                )
         else:
-            labels = flat_labels(tree, subtree_heights(tree) < self.distance_threshold)
+            done = subtree_heights(tree) < self.distance_threshold
+            done[len(tree) - (parts - 1) :] = False  # The last merges join the components.
+            labels = flat_labels(tree, done)
         self.labels_, self.n_clusters_ = self._fitted.home.receive(labels), int(labels.max()) + 1
         return self
 
