@@ -156,7 +156,7 @@ def test_a_cut_includes_its_height():
     ("call", "message"),
     [
         (lambda: linkage(col(1, 2), "nearest"), "Unknown linkage 'nearest'"),
-        (lambda: linkage(col(1, 2), metric="euclid"), "Unknown metric 'euclid'"),
+        (lambda: linkage(col(1, 2), metric="euclidian"), "Unknown metric 'euclidian'"),
         (lambda: linkage(col(1, 2), "ward", "cosine"), "needs the Euclidean metric"),
         (lambda: linkage(col(1, 2), "intra", "cityblock"), "cannot use the metric 'cityblock'"),
         (lambda: linkage(col(1)), "at least 2 rows"),

@@ -16,13 +16,22 @@ MetricLike: TypeAlias = str | Callable[..., float]
 _POWERS = {"cityblock": 1.0, "chebyshev": math.inf}
 #: Metrics that are the Euclidean distance, or its square, between transformed rows.
 EUCLIDEAN = ("euclidean", "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")
-_ALIASES = {
-    "l2": "euclidean",
-    "l1": "cityblock",
-    "manhattan": "cityblock",
-    "infinity": "chebyshev",
-    "p": "minkowski",
+#: The other names that SciPy and scikit-learn know.
+_OTHER_NAMES = {
+    "chebyshev": ("chebychev", "cheby", "cheb", "ch", "infinity"),
+    "cityblock": ("cblock", "cb", "c", "l1", "manhattan"),
+    "correlation": ("co",),
+    "cosine": ("cos",),
+    "euclidean": ("euclid", "eu", "e", "l2"),
+    "hamming": ("matching", "hamm", "ha", "h"),
+    "jaccard": ("jacc", "ja", "j"),
+    "jensenshannon": ("js",),
+    "mahalanobis": ("mahal", "mah"),
+    "minkowski": ("pnorm", "mi", "m", "p"),
+    "seuclidean": ("se", "s"),
+    "sqeuclidean": ("sqeuclid", "sqe"),
 }
+_ALIASES = {alias: name for name, aliases in _OTHER_NAMES.items() for alias in aliases}
 _MINKOWSKI = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
 _FROM_SCIPY = (
     *("braycurtis", "canberra", "dice", "hamming", "jaccard", "jensenshannon"),
