@@ -61,11 +61,9 @@ def tree_of_distances(
 
 def scipy_distances(rows: HostArray, metric: Metric, budget: int | None) -> HostArray:
     """Return condensed distances under a metric that only SciPy computes."""
-    from scipy.spatial.distance import pdist
-
     n = len(rows)
     require(4 * n * (n - 1), budget, f"The metric {metric.name!r} on {n:,} rows")
-    return metric.checked(pdist(rows, metric.name))
+    return metric.condensed(rows)
 
 
 def _with_weightless(

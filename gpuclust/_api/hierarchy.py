@@ -122,7 +122,7 @@ def _condensed(points: HostArray, metric: Metric, budget: int | None) -> Any:
 
     require(24 * len(points) ** 2, budget, f"The optimal ordering of {len(points):,} rows")
     if not metric.is_searchable:
-        return pdist(points, metric.name)
+        return metric.condensed(points)
     if metric.is_squared:
         return metric.report(pdist(points, "sqeuclidean"))
     return pdist(points, "minkowski", p=metric.power)

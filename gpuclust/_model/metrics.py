@@ -8,10 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpuclust._model.arrays import namespace
+from gpuclust._model.callables import between_tables, builtin_name, takes_tables
 from gpuclust._model.clusters import halving_sum
+from gpuclust._model.distances import checked_distances, condensed_form
 from gpuclust._typing import Array, HostArray
 
-MetricLike: TypeAlias = str | Callable[..., float]
+MetricLike: TypeAlias = str | Callable[..., Any]
 
 _POWERS = {"cityblock": 1.0, "chebyshev": math.inf}
 #: Metrics that are the Euclidean distance, or its square, between transformed rows.
@@ -52,7 +54,8 @@ class Metric:
     def named(cls, name: Any, p: float = 2.0) -> "Metric":
         """Return the metric for a name, an alias or a function; ``p`` is Minkowski's."""
         if callable(name):
-            return cls(name)
+            builtin = builtin_name(name)
+            return cls(name) if builtin is None else cls.named(builtin)
         key = _ALIASES.get(str(name).lower(), str(name).lower())
         if key == "minkowski":
             if not p > 0:
@@ -140,7 +143,19 @@ class Metric:
         """Return SciPy's matrix of distances."""
         from scipy.spatial.distance import cdist
 
+        if takes_tables(self.name):
+            # Only a square matrix can show that the function gives similarities.
+            self.condensed(y[:8])
+            return checked_distances(between_tables(self.name, x, y), "the metric's result")
         return self.checked(cdist(x, y, self.name))
+
+    def condensed(self, rows: HostArray) -> HostArray:
+        """Return the condensed distances under a metric that the search does not compute."""
+        from scipy.spatial.distance import pdist
+
+        if callable(self.name) and takes_tables(self.name):
+            return condensed_form(np.asarray(self.name(rows)), "the metric's result")
+        return self.checked(pdist(rows, self.name))
 
     def checked(self, distances: HostArray) -> HostArray:
         """Return distances from SciPy, if they are all finite."""
