@@ -39,6 +39,7 @@ _FROM_SCIPY = (
     *("braycurtis", "canberra", "dice", "hamming", "jaccard", "jensenshannon"),
     *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
 )
+_ONE_CALL = 10**7  # values that SciPy compares in one call, during which it does not see Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -147,15 +148,28 @@ class Metric:
             # Only a square matrix can show that the function gives similarities.
             self.condensed(y[:8])
             return checked_distances(between_tables(self.name, x, y), "the metric's result")
-        return self.checked(cdist(x, y, self.name))
+        distances = np.empty((len(x), len(y)))
+        step = _ONE_CALL // max(y.size, 1) + 1
+        for top in range(0, len(x), step):
+            distances[top : top + step] = self.checked(cdist(x[top : top + step], y, self.name))
+        return distances
 
     def condensed(self, rows: HostArray) -> HostArray:
         """Return the condensed distances under a metric that the search does not compute."""
-        from scipy.spatial.distance import pdist
+        from scipy.spatial.distance import cdist, pdist
 
         if callable(self.name) and takes_tables(self.name):
             return condensed_form(np.asarray(self.name(rows)), "the metric's result")
-        return self.checked(pdist(rows, self.name))
+        n = len(rows)
+        if n * rows.size <= _ONE_CALL:
+            return self.checked(pdist(rows, self.name))
+        distances = np.empty(n * (n - 1) // 2)
+        start = 0
+        for row in range(n - 1):
+            to_later = cdist(rows[row : row + 1], rows[row + 1 :], self.name)[0]
+            distances[start : start + len(to_later)] = self.checked(to_later)
+            start += len(to_later)
+        return distances
 
     def checked(self, distances: HostArray) -> HostArray:
         """Return distances from SciPy, if they are all finite."""
