@@ -78,7 +78,7 @@ def test_a_chain_on_a_device_finishes_on_the_host(strict, large_routes, method):
 def test_a_matrix_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match="needs 89,600 bytes, and 1,000 is the memory budget"):
         linkage(pdist(sample("noise", 100, 2)), "average", memory_budget=1000)
-    with pytest.raises(MemoryError, match="needs 3,999,996,000,000 bytes"):
+    with pytest.raises(MemoryError, match="needs 11,999,996,000,000 bytes"):
         linkage(np.ones((10**6, 1)), "average", "canberra")
 
 

@@ -18,6 +18,11 @@ def row_starts(n: int) -> HostArray:
     return i * (2 * n - i - 1) // 2
 
 
+def matrix_bytes(n: int, method: Linkage) -> int:
+    """Return the memory that ``merge_condensed`` takes beside the condensed distances."""
+    return 0 if method.name == "single" else 8 * n * padded(n)
+
+
 def merge_condensed(
     distances: HostArray,
     weight: HostArray,
@@ -29,7 +34,9 @@ def merge_condensed(
     n = len(weight)
     if method.name == "single":
         return single_linkage(distances, row_starts(n))
-    require(8 * n * padded(n), budget, f"The {method.name} linkage of {n:,} rows by distances")
+    require(
+        matrix_bytes(n, method), budget, f"The {method.name} linkage of {n:,} rows by distances"
+    )
     matrix = expanded(distances, n, square=method.on_means)
     clusters = of_rows(np.empty((n, 0)), weight.copy())
     entries = CENTRES if method.on_means else COSTS

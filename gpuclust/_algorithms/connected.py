@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csgraph, triu
 
-from gpuclust._algorithms.condensed import merge_condensed, row_starts
+from gpuclust._algorithms.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._algorithms.forest import single_linkage
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.graph import merge_along
 from gpuclust._algorithms.greedy.members import merge_rows
-from gpuclust._algorithms.hierarchy import centres_for
+from gpuclust._algorithms.hierarchy import centres_for, scipy_distances
 from gpuclust._algorithms.spanning import spanning_tree
 from gpuclust._model.clusters import of_rows, subset
 from gpuclust._model.criteria import Criterion
@@ -40,6 +40,9 @@ def connected_tree(
     left = linked.row.astype(np.int64)
     right = linked.col.astype(np.int64)
     n_components, labels = csgraph.connected_components(linked, directed=False)
+    if data.ndim == 2 and not metric.is_searchable:
+        afterwards = matrix_bytes(n, method) if n_components > 1 else 0
+        data = scipy_distances(data, metric, budget, afterwards)
     if method.on_means:
         clusters = subset(centres_for(of_rows(data, weight), method), np.arange(n))
         within = merge_along(clusters, method.criterion, Merges(left, right, np.zeros(len(left))))

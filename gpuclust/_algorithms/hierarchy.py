@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust._algorithms import rounds
-from gpuclust._algorithms.condensed import merge_condensed
+from gpuclust._algorithms.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._algorithms.forest import single_linkage
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.members import merge_rows
@@ -15,6 +15,7 @@ from gpuclust._backends.cpu.pairwise import distance_matrix
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._model.arrays import gather, namespace
+from gpuclust._model.callables import takes_tables
 from gpuclust._model.clusters import Clusters, of_rows, subset
 from gpuclust._model.criteria import REDUCIBLE, SUM
 from gpuclust._model.dendrogram import Merges, chained, linkage_matrix
@@ -30,10 +31,10 @@ def tree_of_rows(
     """Return the linkage matrix of rows that the metric has transformed."""
     backend, n = backend_of(rows), rows.shape[0]
     if not metric.is_searchable:
-        distances = scipy_distances(to_host(rows), metric, budget)
-        return tree_of_distances(
-            distances, np.ones(n) if weight is None else to_host(weight), method, budget
-        )
+        weight = np.ones(n) if weight is None else to_host(weight)
+        afterwards = matrix_bytes(n, method) + (0 if weight.all() else 4 * n * n)
+        distances = scipy_distances(to_host(rows), metric, budget, afterwards)
+        return tree_of_distances(distances, weight, method, budget)
     if weight is None:
         return linkage_matrix(merge_clusters(of_rows(rows), method, metric, budget), n)
     present, absent = backend.select(weight > 0, weight == 0)
@@ -51,18 +52,35 @@ def tree_of_distances(
     """Return the linkage matrix for condensed distances."""
     if weight.all():
         return linkage_matrix(merge_condensed(distances, weight, method, budget), len(weight))
-    from scipy.spatial.distance import squareform
+    present = np.flatnonzero(weight)
+    absent = np.flatnonzero(weight == 0)
+    starts = row_starts(len(weight))
 
-    present, absent = np.flatnonzero(weight), np.flatnonzero(weight == 0)
-    square = squareform(distances)[:, present]
-    merges = merge_condensed(squareform(square[present]), weight[present], method, budget)
-    return _with_weightless(merges, present, absent, square[absent].argmin(axis=1))
+    def between(row: int, others: HostArray) -> Array:
+        low = np.minimum(row, others)
+        return distances[starts[low] + np.maximum(row, others) - low - 1]
+
+    m = len(present)
+    require(4 * m * m + matrix_bytes(m, method), budget, f"The {method.name} linkage of {m:,} rows")
+    among_present = np.empty(m * (m - 1) // 2)
+    for i, start in enumerate(row_starts(m)):
+        among_present[start : start + m - i - 1] = between(present[i], present[i + 1 :])
+    merges = merge_condensed(among_present, weight[present], method, budget)
+    nearest = np.array([between(row, present).argmin() for row in absent.tolist()])
+    return _with_weightless(merges, present, absent, nearest)
 
 
-def scipy_distances(rows: HostArray, metric: Metric, budget: int | None) -> HostArray:
-    """Return condensed distances under a metric that only SciPy computes."""
+def scipy_distances(
+    rows: HostArray, metric: Metric, budget: int | None, afterwards: int
+) -> HostArray:
+    """Return condensed distances under a metric that only SciPy computes.
+
+    Refuse first if they would leave no room for the bytes that the job needs ``afterwards``.
+    """
     n = len(rows)
-    require(4 * n * (n - 1), budget, f"The metric {metric.name!r} on {n:,} rows")
+    square = 8 * n * n if takes_tables(metric.name) else 0
+    needed = 4 * n * (n - 1) + max(square, afterwards)
+    require(needed, budget, f"The metric {metric.name!r} on {n:,} rows")
     return metric.condensed(rows)
 
 

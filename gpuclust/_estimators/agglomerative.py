@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from gpuclust import _progress as progress
 from gpuclust._algorithms.connected import connected_tree
-from gpuclust._algorithms.hierarchy import scipy_distances, tree_of_distances, tree_of_rows
+from gpuclust._algorithms.hierarchy import tree_of_distances, tree_of_rows
 from gpuclust._api import inputs
 from gpuclust._api.hierarchy import cut_tree
 from gpuclust._backends.devices import Home, device_name, placed
@@ -165,8 +165,6 @@ class AgglomerativeClustering(Clusterer):
             raise ValueError(f"connectivity must have shape ({n}, {n}), not {graph.shape}.")
         if not weight.all():
             raise ValueError("With connectivity, no sample_weight may be zero.")
-        if data.ndim == 2 and not metric.is_searchable:
-            data = scipy_distances(data, metric, budget)
         result: tuple[HostArray, int] = cached(connected_tree)(
             data, weight, graph, method, metric, budget
         )
