@@ -9,6 +9,7 @@ from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.members import merge_rows
 from gpuclust._algorithms.groups import balanced_pairs
 from gpuclust._algorithms.matrix_rounds import merge_on_device
+from gpuclust._algorithms.nearest import check_separation
 from gpuclust._algorithms.spanning import spanning_tree
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.pairwise import distance_matrix
@@ -35,6 +36,7 @@ def tree_of_rows(
         afterwards = matrix_bytes(n, method) + (0 if weight.all() else 4 * n * n)
         distances = scipy_distances(to_host(rows), metric, budget, afterwards)
         return tree_of_distances(distances, weight, method, budget)
+    check_separation(rows, metric)
     if weight is None:
         return linkage_matrix(merge_clusters(of_rows(rows), method, metric, budget), n)
     present, absent = backend.select(weight > 0, weight == 0)

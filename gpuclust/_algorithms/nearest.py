@@ -1,10 +1,12 @@
 """Nearest rows under any metric."""
 
+import math
+
 import numpy as np
 
-from gpuclust._backends import spans
+from gpuclust._backends import backend_of, spans
 from gpuclust._backends.transfer import beside, to_host
-from gpuclust._model.arrays import gather
+from gpuclust._model.arrays import arange, gather, namespace
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.metrics import Metric, directions
@@ -31,8 +33,43 @@ def nearest_costs(
     if not metric.is_searchable:
         return _by_scipy(queries, points, metric)
     if points is None:
-        return first_neighbors(queries, metric.power, partners)
-    return nearest_among(queries, points, metric.power)
+        ids, costs = first_neighbors(queries, metric.power, partners)
+    else:
+        ids, costs = nearest_among(queries, points, metric.power)
+    check_underflow(queries, queries if points is None else points, ids, costs, metric)
+    return ids, costs
+
+
+def check_underflow(
+    queries: Clusters, points: Clusters, ids: Array, costs: Array, metric: Metric
+) -> None:
+    """Refuse a search's result if a query is too near its neighbour for ``d2`` to be trusted."""
+    if metric.resolution == 0:
+        return
+    (close,) = backend_of(costs).select(costs < metric.resolution**metric.power)
+    if close.shape[0]:
+        gaps = pair_costs(queries, close, points, gather(ids, close), Criterion(power=math.inf))
+        _check_gaps(gaps, metric)
+
+
+def check_separation(rows: Array, metric: Metric) -> None:
+    """Refuse rows of which any two are distinct, but too near for their ``d2`` to be trusted."""
+    if metric.resolution == 0:
+        return
+    xp = namespace(rows)
+    backend = backend_of(rows)
+    # Two values can be that near only if one is small enough to have so fine a last bit.
+    if not to_host(xp.any((rows != 0) & (xp.abs(rows) < metric.resolution * 2.0**54))):
+        return
+    first = backend.first_copies(rows)
+    (distinct,) = backend.select(first == arange(rows.shape[0], first))
+    if distinct.shape[0] > 1:
+        _check_gaps(first_neighbors(of_rows(gather(rows, distinct)), math.inf)[1], metric)
+
+
+def _check_gaps(gaps: Array, metric: Metric) -> None:
+    xp = namespace(gaps)
+    metric.check_gap(float(to_host(xp.min(xp.where(gaps > 0, gaps, math.inf)))))
 
 
 def paired_distances(a: Clusters, i: Array, b: Clusters, j: Array, metric: Metric) -> Array:

@@ -147,13 +147,7 @@ def working_rows(
         copies = 4 if against is None else 1
         require(8 * n * (copies * d + 16), None, f"Working on {n:,} rows of {d:,} columns", array)
         rows = as_float64(array)
-        largest = check_values(rows, name, whole=against is None)
-        power = metric.power if metric is not None and metric.name == "minkowski" else 0
-        if largest > 0 and abs(math.log10(2 * largest)) * power > 280:
-            raise ValueError(
-                f"Values up to {largest:.3g}, to the power p={power:g}, leave the range of "
-                "float64. Rescale the data, or lower p."
-            )
+        check_values(rows, name, whole=against is None)
         yield rows
 
 

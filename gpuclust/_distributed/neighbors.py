@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from gpuclust._algorithms.nearest import nearest_costs
+from gpuclust._algorithms.nearest import check_underflow, nearest_costs
 from gpuclust._api import inputs
 from gpuclust._api.blocks import Blocks
 from gpuclust._backends.devices import Home, clusters_beside, on_device_of, placed
@@ -97,6 +97,8 @@ def _search(
             found = [nearest_costs(ours, theirs, metric)]
         elif metric.is_searchable:
             found = nearest_across(ours, theirs, metric.power)
+            check_underflow(ours, theirs, *found[0], metric)
+            check_underflow(theirs, ours, *found[1], metric)
         else:
             found = [nearest_costs(ours, theirs, metric), nearest_costs(theirs, ours, metric)]
         pairs = zip(found, starts, strict=True)

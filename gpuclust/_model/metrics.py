@@ -40,6 +40,9 @@ _FROM_SCIPY = (
     *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
 )
 _ONE_CALL = 10**7  # values that SciPy compares in one call, during which it does not see Ctrl-C
+#: Powers of a difference stay within this many decades of 1, which leaves room for their sums.
+_DECADES = 280
+_SMALLEST_POWER = 1e-6  # The root multiplies the sum's rounding error by 1 / p.
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,10 @@ class Metric:
             return cls(name) if builtin is None else cls.named(builtin)
         key = _ALIASES.get(str(name).lower(), str(name).lower())
         if key == "minkowski":
-            if not p > 0:
-                raise ValueError(f"The Minkowski metric needs p above 0, not {p!r}.")
+            if not p >= _SMALLEST_POWER:
+                raise ValueError(
+                    f"The Minkowski metric needs p above 0, from {_SMALLEST_POWER:g}, not {p!r}."
+                )
             if p not in _MINKOWSKI:
                 return cls(key, float(p))
             key = _MINKOWSKI[p]
@@ -118,6 +123,8 @@ class Metric:
 
     def linear(self, rows: Array) -> Array:
         """Apply the part of the transform that commutes with taking means."""
+        if self.name == "minkowski":
+            self._check_overflow(rows)
         if self.name == "correlation":
             rows = rows - rows[:, :1]
             return rows - (halving_sum(rows) / rows.shape[1])[:, None]
@@ -125,6 +132,37 @@ class Metric:
             return rows
         rows = rows - self.origin
         return rows * self.whitener if self.whitener.ndim == 1 else rows @ self.whitener
+
+    def _check_overflow(self, rows: Array) -> None:
+        """Refuse rows whose Minkowski distance to other such rows could be infinite."""
+        xp = namespace(rows)
+        largest = float(xp.maximum(xp.max(rows), -xp.min(rows))) if rows.shape[0] else 0.0
+        if largest == 0:
+            return
+        gap_decades = math.log10(2 * largest)
+        if gap_decades * self.power > _DECADES:
+            raise ValueError(
+                f"Values up to {largest:.3g}, to the power p={self.power:g}, leave the range of "
+                "float64. Rescale the data, or lower p."
+            )
+        if max(gap_decades, 0) + math.log10(rows.shape[1]) / self.power > _DECADES:
+            raise ValueError(
+                f"With p={self.power:g}, Minkowski distances in {rows.shape[1]} columns leave the "
+                "range of float64. Raise p."
+            )
+
+    @property
+    def resolution(self) -> float:
+        """The least difference whose Minkowski power does not underflow; 0 for other metrics."""
+        return 10.0 ** (-_DECADES / self.power) if self.name == "minkowski" else 0.0
+
+    def check_gap(self, gap: float) -> None:
+        """Refuse two distinct rows that differ by no more than ``gap`` in any column."""
+        if gap < self.resolution:
+            raise ValueError(
+                f"Two rows differ by only {gap:.3g}, which to the power p={self.power:g} leaves "
+                "the range of float64. Rescale the data, lower p, or use the chebyshev metric."
+            )
 
     @property
     def degree(self) -> float:
