@@ -70,30 +70,40 @@ def nearest(
     queries: Spread, points: Spread | None, metric: Metric, device: Device
 ) -> list[Delayed]:
     """Return, for each part of the queries, a task that gives what ``nearest_costs`` does."""
-    search, targets = dask.delayed(partial(_search, metric, device)), points or queries
+    search = dask.delayed(partial(_search, metric, device))
     found: list[list[Delayed]] = [[] for _ in queries.parts]
-    for i, (ours, start) in enumerate(zip(queries.parts, queries.starts, strict=True)):
-        for j in range(0 if points else i, len(targets.parts)):
-            theirs = None if points is None and i == j else targets.parts[j]
-            both = points is None and i != j
-            task = search(ours, theirs, (targets.starts[j], start)[: 1 + both])
+    starts = queries.starts
+    for i, ours in enumerate(queries.parts):
+        if points is not None:
+            for theirs, start in zip(points.parts, points.starts, strict=True):
+                found[i].append(search(ours, theirs, starts[i], start, both_ways=False)[0])
+            continue
+        found[i].append(search(ours, None, starts[i], starts[i], both_ways=False)[0])
+        for j in range(i + 1, len(queries.parts)):
+            task = search(ours, queries.parts[j], starts[i], starts[j], both_ways=True)
             found[i].append(task[0])
-            if both:
-                found[j].append(task[1])
+            found[j].append(task[1])
     return [in_a_tree(_better, parts) for parts in found]
 
 
 def _search(
-    metric: Metric, device: Device, ours: Clusters, theirs: Clusters | None, starts: tuple[int, ...]
+    metric: Metric,
+    device: Device,
+    ours: Clusters,
+    theirs: Clusters | None,
+    our_start: int,
+    their_start: int,
+    both_ways: bool,
 ) -> list[tuple[HostArray, HostArray]]:
-    """Search theirs for ours; and with a second start, ours for theirs."""
-    (q, d), m = ours.mean.shape, (theirs or ours).mean.shape[0]
+    """Search theirs for ours, or ours among themselves; and if ``both_ways``, ours for theirs."""
+    q, d = ours.mean.shape
+    m = (theirs or ours).mean.shape[0]
     if theirs is None and q == 1:
         return [(np.array([-1]), np.array([math.inf]))]
     like = placed(ours.mean[:1, :], device, q * m * d * metric.is_searchable)
     with on_device_of(like):
         ours, theirs = clusters_beside(ours, like), theirs and clusters_beside(theirs, like)
-        if theirs is None or len(starts) == 1:
+        if theirs is None or not both_ways:
             found = [nearest_costs(ours, theirs, metric)]
         elif metric.is_searchable:
             found = nearest_across(ours, theirs, metric.power)
@@ -101,7 +111,7 @@ def _search(
             check_underflow(theirs, ours, *found[1], metric)
         else:
             found = [nearest_costs(ours, theirs, metric), nearest_costs(theirs, ours, metric)]
-        pairs = zip(found, starts, strict=True)
+        pairs = zip(found, (their_start, our_start), strict=False)
         return [(to_host(ids) + start, to_host(costs)) for (ids, costs), start in pairs]
 
 
