@@ -11,7 +11,6 @@ from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.graph import merge_along
 from gpuclust._algorithms.greedy.members import merge_rows
 from gpuclust._algorithms.hierarchy import centres_for, scipy_distances
-from gpuclust._algorithms.nearest import check_separation
 from gpuclust._algorithms.spanning import spanning_tree
 from gpuclust._model.clusters import of_rows, subset
 from gpuclust._model.criteria import Criterion
@@ -41,8 +40,6 @@ def connected_tree(
     left = linked.row.astype(np.int64)
     right = linked.col.astype(np.int64)
     n_components, labels = csgraph.connected_components(linked, directed=False)
-    if data.ndim == 2:
-        check_separation(data, metric)
     if data.ndim == 2 and not metric.is_searchable:
         afterwards = matrix_bytes(n, method) if n_components > 1 else 0
         data = scipy_distances(data, metric, budget, afterwards)

@@ -10,6 +10,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from gpuclust._algorithms.nearest import check_separation
 from gpuclust._api.parameters import as_budget as as_budget
 from gpuclust._api.parameters import cluster_count as cluster_count
 from gpuclust._api.parameters import one_of as one_of
@@ -147,7 +148,10 @@ def working_rows(
         copies = 4 if against is None else 1
         require(8 * n * (copies * d + 16), None, f"Working on {n:,} rows of {d:,} columns", array)
         rows = as_float64(array)
-        check_values(rows, name, whole=against is None)
+        largest = check_values(rows, name, whole=against is None)
+        if metric is not None and not against:  # The rows will be compared with each other.
+            metric.check_gap(2 * largest or math.inf)
+            check_separation(rows, metric)
         yield rows
 
 

@@ -18,7 +18,6 @@ from gpuclust._algorithms.finch import (
     refined,
 )
 from gpuclust._algorithms.groups import distinct_rows
-from gpuclust._algorithms.nearest import check_separation
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.devices import Home, device_name, moved_beside, on_device_of
@@ -126,8 +125,6 @@ class FINCH(Clusterer):
             inputs.warn_if_distances(rows)
             metric, seed = metric.fitted(rows), 0 if exact else seed_of(self.random_state)
             rows, own = inputs.transformed(rows, metric, unit=False), arange(n, rows)
-            if first is not None or not exact:  # The exact search checks what it finds.
-                check_separation(rows, metric)
             steps = Steps(metric) if exact else Steps(metric, partial(probed_partners, seed=seed))
             with progress.shown(self.verbose, "FINCH", n - 1, "merges"):
                 share = 1.0

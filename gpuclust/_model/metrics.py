@@ -160,8 +160,8 @@ class Metric:
         """Refuse two distinct rows that differ by no more than ``gap`` in any column."""
         if gap < self.resolution:
             raise ValueError(
-                f"Two rows differ by only {gap:.3g}, which to the power p={self.power:g} leaves "
-                "the range of float64. Rescale the data, lower p, or use the chebyshev metric."
+                f"Some rows differ by at most {gap:.3g}, which to the power p={self.power:g} "
+                "leaves the range of float64. Rescale the data, lower p, or use chebyshev."
             )
 
     @property
