@@ -145,14 +145,23 @@ def working_rows(
     on_host = metric is not None and not metric.is_searchable
     array = placed(array, device, 0 if on_host else pairs * d)
     with on_device_of(array):
-        copies = 4 if against is None else 1
-        require(8 * n * (copies * d + 16), None, f"Working on {n:,} rows of {d:,} columns", array)
+        transforms = metric is not None and metric.transforms_rows
+        if against is None:
+            require_copies(array, 5.5 if transforms else 4, array)
+        else:
+            require_copies(array, 5 if transforms else 1, array)
         rows = as_float64(array)
         largest = check_values(rows, name, whole=against is None)
         if metric is not None and not against:  # The rows will be compared with each other.
             metric.check_gap(2 * largest or math.inf)
             check_separation(rows, metric)
         yield rows
+
+
+def require_copies(rows: Array, copies: float, like: Array) -> None:
+    """Refuse a job unless so many float64 copies of the rows fit on the device of ``like``."""
+    n, d = rows.shape
+    require(int(8 * n * (copies * d + 16)), None, f"Working on {n:,} rows of {d:,} columns", like)
 
 
 def transformed(

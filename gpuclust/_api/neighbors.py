@@ -61,6 +61,7 @@ def nearest_neighbors(
         if rows.shape[1] != others.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but Y has {others.shape[1]}.")
         others = inputs.as_float64(moved_beside(others, rows))
+        inputs.require_copies(others, 4 if measure.transforms_rows else 1, rows)
         inputs.check_values(others, "Y")
         measure = measure.fitted(others)
         queries, points = (

@@ -91,6 +91,11 @@ class Metric:
         """Whether it is a multiple of the squared Euclidean distance."""
         return self.is_angular or self.name == "sqeuclidean"
 
+    @property
+    def transforms_rows(self) -> bool:
+        """Whether it is computed between transformed copies of the rows."""
+        return self.is_angular or self.name in ("seuclidean", "mahalanobis")
+
     def fitted(self, rows: Array, weight: Array | None = None) -> "Metric":
         """Fix the variances, or the covariance, from rows that weights may repeat."""
         if self.name not in ("seuclidean", "mahalanobis"):
