@@ -37,11 +37,12 @@ def linkage(
         ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid``, ``median``,
         ``inter``, ``intra``, ``density`` or ``linear_sum``.
     metric : str or callable
-        Any metric of SciPy's. Ignored for condensed distances.
+        Any metric of SciPy's, or a function of two rows or of a table.
+        Ignored for condensed distances.
     optimal_ordering : bool
         Reorder the tree so that successive leaves are close. SciPy does this, slowly.
     sample_weight : array of shape (n,), optional
-        A whole weight gives the heights that repeating the row would.
+        A whole weight acts as that many copies of the row, already merged.
     p : float
         The power of the Minkowski metric.
     memory_budget : float, optional

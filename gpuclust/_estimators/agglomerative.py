@@ -102,7 +102,7 @@ class AgglomerativeClustering(Clusterer):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Build the tree and cut it. A whole ``sample_weight`` acts as repeating the row."""
+        """Build the tree and cut it. A whole ``sample_weight`` acts as merged copies of a row."""
         method, metric = linkage_named(self.linkage), Metric.named(self.metric, self.p)
         method.check(metric)
         if (self.n_clusters is None) == (self.distance_threshold is None):
