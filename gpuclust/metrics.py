@@ -1,17 +1,18 @@
 """The measures that the papers report and scikit-learn lacks."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics.cluster import contingency_matrix, silhouette_score
+from sklearn.metrics.cluster import contingency_matrix
 
+from gpuclust._api import scoring
 from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import ClusterFeatures, as_labels
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.clusters import Clusters
+from gpuclust._model.metrics import MetricLike
 
 __all__ = [
     "MatchedScores",
@@ -100,17 +101,23 @@ def mean_intra_distance(X: Any, labels: Any = None) -> float:
     return float(count @ sse / pairs) if pairs else 0.0
 
 
-def sampled_silhouette(X: Any, labels: Any, sample_size: int = 2000) -> float:
-    """Return scikit-learn's Euclidean silhouette of a repeatable sample, read a block at a time.
+def sampled_silhouette(
+    X: Any,
+    labels: Any,
+    sample_size: int = 2000,
+    *,
+    metric: MetricLike = "euclidean",
+    p: float = 2.0,
+) -> float:
+    """Return the silhouette of a repeatable sample of rows, read a block at a time.
 
-    It is NaN if the sample has one cluster, or none of two rows.
+    ``metric`` and ``p`` are as for the estimators, ``"precomputed"`` included. The result is NaN
+    if the sample has one cluster, or none of two rows.
     """
     blocks = Blocks(X)
     ids, rows = blocks.sample(sample_size)
-    labels = as_labels(labels, blocks.n)[ids]
-    if not 1 < len(np.unique(labels)) < len(labels):
-        return math.nan
-    return float(silhouette_score(rows - rows[0], labels))
+    distances = scoring.sample_distances(ids, rows, scoring.fitted_metric(blocks, metric, p))
+    return scoring.silhouette(distances, as_labels(labels, blocks.n)[ids])
 
 
 def _clusters(X: Any, labels: Any) -> Clusters:

@@ -11,13 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from scipy.cluster import hierarchy
 from sklearn.decomposition import PCA
 
-from gpuclust._api import inputs
+from gpuclust._api import inputs, scoring
 from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import as_labels
 from gpuclust._api.hierarchy import as_tree
 from gpuclust._model.dendrogram import cut_to, flat_labels
 from gpuclust._typing import HostArray
-from gpuclust.metrics import sampled_silhouette
 
 __all__ = ["dendrogram", "overview", "projection", "quality"]
 
@@ -122,9 +121,16 @@ def quality(
 ) -> Axes:
     """Plot the silhouette of a sample of rows against the number of clusters in a cut.
 
-    By default the counts run from 2 to about twice the model's own, which is marked.
+    Distances are by the model's metric. By default the counts run from 2 to about twice the
+    model's own, which is marked.
     """
-    ax, rows, k = ax or _new_axes(), Blocks(X).sample(2000)[1], model.n_clusters_
+    ax = ax or _new_axes()
+    k = model.n_clusters_
+    blocks = Blocks(X)
+    ids, rows = blocks.sample(2000)
+    name = getattr(model, "metric", "euclidean")
+    metric = scoring.fitted_metric(blocks, name, getattr(model, "p", 2.0))
+    distances = scoring.sample_distances(ids, rows, metric)
     if counts is None:
         most = len(np.unique(rows, axis=0)) - 1
         if hasattr(model, "subcluster_labels_"):
@@ -132,7 +138,7 @@ def quality(
         steps = np.linspace(2, max(2 * k, 12), 19).round().astype(int).tolist()
         counts = [count for count in sorted({*steps, k}) if 2 <= count <= most]
     counts = list(counts)
-    scores = [sampled_silhouette(rows, model.cut(count).predict(rows)) for count in counts]
+    scores = [scoring.silhouette(distances, model.cut(count).predict(rows)) for count in counts]
     ax.plot(counts, scores, "o-", color=_PALETTE[0], markersize=4)
     ax.axvline(k, color="black", linestyle="--", linewidth=1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -2,10 +2,10 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist
-from sklearn.metrics import precision_recall_fscore_support
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.metrics import precision_recall_fscore_support, silhouette_score
 
-from gpuclust import ClusterFeatures, metrics
+from gpuclust import ClusterFeatures, describe, metrics
 from tests.samples import sample
 
 
@@ -35,3 +35,28 @@ def test_spread_measures_equal_their_definitions():
     assert metrics.mean_variance(X, labels) == pytest.approx(variance)
     features = ClusterFeatures.from_rows(X, labels)
     assert metrics.mean_intra_distance(features) == pytest.approx(pairs.mean())
+
+
+METRICS = "euclidean sqeuclidean cosine correlation seuclidean mahalanobis cityblock chebyshev"
+
+
+@pytest.mark.parametrize("metric", [*METRICS.split(), "minkowski", "canberra", "precomputed"])
+def test_the_silhouette_and_central_rows_follow_the_metric(metric, monkeypatch):
+    monkeypatch.setattr("gpuclust._api.blocks.BLOCK", 200)
+    X, labels = sample("noise", 90, 4) * [1, 2, 3, 4] + 1, np.arange(90) % 3
+    options = {
+        "minkowski": {"p": 3},
+        "seuclidean": {"V": X.var(axis=0, ddof=1)},
+        "mahalanobis": {"VI": np.linalg.inv(np.cov(X.T))},
+    }.get(metric, {})
+    distances = squareform(pdist(X, metric.replace("precomputed", "cosine"), **options))
+    given = distances if metric == "precomputed" else X
+    score = metrics.sampled_silhouette(given, labels, metric=metric, p=3)
+    assert score == pytest.approx(silhouette_score(distances, labels, metric="precomputed"))
+    for label, central in enumerate(describe(given, labels, metric=metric, p=3).central_rows):
+        rows = np.flatnonzero(labels == label)
+        if metric in ("canberra", "precomputed"):
+            costs = distances[np.ix_(rows, rows)].sum(axis=1)
+        else:
+            costs = cdist([X[rows].mean(axis=0)], X[rows], metric, **options)[0]
+        assert central.tolist() == rows[np.argsort(costs)[:3]].tolist()

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist, squareform
 
 from gpuclust import AgglomerativeClustering, Birch, StreamingFINCH, linkage
 from tests.samples import P, sample
@@ -37,3 +38,12 @@ def test_quality_peaks_at_the_true_count(asarray):
 def test_an_overview_of_awkward_data(model, X):
     figure = plot.overview(model.fit(X), X)
     assert len(figure.axes[1].collections[0].get_offsets()) == len(X)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "precomputed"])
+def test_quality_is_by_the_models_metric(metric):
+    X = np.array([[1, 0.1], [100, 9], [50, 5], [0.1, 1], [9, 100], [5, 50]])
+    X = squareform(pdist(X, "cosine")) if metric == "precomputed" else X
+    model = AgglomerativeClustering(2, metric=metric, linkage="average").fit(X)
+    line = plot.quality(model, X, [2], ax=Figure().subplots()).lines[0]
+    assert line.get_ydata()[0] == pytest.approx(1, abs=1e-3)

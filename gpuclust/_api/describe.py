@@ -1,18 +1,28 @@
 """``describe``."""
 
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust._algorithms.groups import formed_by_label, pooled
-from gpuclust._api import inputs
+from gpuclust._api import inputs, scoring
 from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import as_labels
-from gpuclust._model.clusters import of_rows
+from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import NEAREST
+from gpuclust._model.metrics import EUCLIDEAN, Metric, MetricLike
 from gpuclust._search.partners import pair_costs
 from gpuclust._typing import HostArray
+
+#: The metrics under which the mean of some rows is a fair centre for them.
+_HAVE_MEANS = (*EUCLIDEAN, "cityblock", "chebyshev", "minkowski")
+#: The most rows of a cluster that the search for its medoids compares each row with.
+_MEDOID_SAMPLE = 100
+
+#: Each block's first row, its rows' clusters, and a cost for each that is lower near the centre.
+Costs = Iterator[tuple[int, HostArray, HostArray]]
 
 
 class Description(NamedTuple):
@@ -20,15 +30,30 @@ class Description(NamedTuple):
 
     label: HostArray
     size: HostArray
-    center: HostArray  # (k, d)
-    radius: HostArray  # the root mean squared distance from the centre
-    central_rows: HostArray  # (k, n_central), nearest first, with -1 where a cluster is smaller
+    center: HostArray  # (k, d), the mean
+    radius: HostArray  # the root mean squared Euclidean distance from the mean
+    central_rows: HostArray  # (k, n_central), most central first; -1 where a cluster is smaller
 
 
-def describe(X: Any, labels: Any, n_central: int = 3) -> Description:
-    """Return each cluster's size, centre and radius, and the rows nearest to that centre.
+def describe(
+    X: Any, labels: Any, n_central: int = 3, *, metric: MetricLike = "euclidean", p: float = 2.0
+) -> Description:
+    """Return each cluster's size, mean and radius, and its most central rows.
 
-    ``X`` is read twice, a block at a time, so it may be memory-mapped. Distances are Euclidean.
+    Parameters
+    ----------
+    X : array of shape (n, d)
+        It is read a block at a time, so it may be memory-mapped.
+    labels : array of shape (n,)
+    n_central : int
+        How many central rows to give for each cluster.
+    metric : str or callable
+        It chooses the central rows, which are those nearest to the mean. Under a metric that
+        does not suit means, such as ``"jaccard"``, they are the medoids: those of least total
+        distance to the cluster's rows, or to 100 evenly spaced ones of a larger cluster.
+        Under ``"precomputed"`` they are the exact medoids.
+    p : float
+        The power of the Minkowski metric.
 
     Examples
     --------
@@ -36,7 +61,9 @@ def describe(X: Any, labels: Any, n_central: int = 3) -> Description:
     >>> about.size, about.center[:, 0], about.central_rows.tolist()
     (array([3, 1]), array([ 3., 20.]), [[1, 2], [3, -1]])
     """
-    blocks, count = Blocks(X), inputs.whole_number(n_central, "n_central")
+    blocks = Blocks(X)
+    n_central = inputs.whole_number(n_central, "n_central")
+    measure = scoring.fitted_metric(blocks, metric, p)
     labels = as_labels(labels, blocks.n)
     names = np.unique(labels)
     parts = (
@@ -44,15 +71,80 @@ def describe(X: Any, labels: Any, n_central: int = 3) -> Description:
         for span, rows in blocks.read("cpu")
     )
     clusters = reduce(pooled, parts)
-    best, gaps = np.full((len(names), count), -1), np.full((len(names), count), np.inf)
+    if measure.name in _HAVE_MEANS:
+        costs = _costs_to_means(blocks, labels, names, clusters, measure)
+    elif measure.name == "precomputed":
+        costs = _precomputed_totals(blocks, np.searchsorted(names, labels))
+    else:
+        costs = _sampled_totals(blocks, np.searchsorted(names, labels), measure)
+    return Description(
+        label=names,
+        size=clusters.weight.astype(np.int64),
+        center=clusters.mean,
+        radius=np.sqrt(clusters.sse / clusters.weight),
+        central_rows=_cheapest_rows(costs, len(names), n_central),
+    )
+
+
+def _costs_to_means(
+    blocks: Blocks, labels: HostArray, names: HostArray, clusters: Clusters, metric: Metric
+) -> Costs:
+    """Yield costs that rise with each row's distance from the mean of its cluster."""
+    if metric.name != "euclidean":
+        clusters = of_rows(scoring.transform(clusters.mean, metric))
     for span, rows in blocks.read("cpu"):
-        own = np.searchsorted(names, labels[span])
-        d2 = pair_costs(of_rows(rows), np.arange(len(rows)), clusters, own, NEAREST)
-        near = np.flatnonzero(d2 < gaps[own, -1])
-        own = np.append(np.repeat(np.arange(len(names)), count), own[near])
-        d2, ids = np.append(gaps, d2[near]), np.append(best, near + span.start)
-        order = np.lexsort((d2, own))
-        kept = order[np.searchsorted(own[order], np.arange(len(names)))[:, None] + np.arange(count)]
-        best, gaps = ids[kept], d2[kept]
-    size, radius = clusters.weight.astype(np.int64), np.sqrt(clusters.sse / clusters.weight)
-    return Description(names, size, clusters.mean, radius, best)
+        codes = np.searchsorted(names, labels[span])
+        rows = scoring.transform(rows, metric)
+        if metric.power == 2:
+            costs = pair_costs(of_rows(rows), np.arange(len(rows)), clusters, codes, NEAREST)
+        else:
+            costs = scoring.minkowski_norms(rows - clusters.mean[codes], metric.power)
+        yield span.start, codes, costs
+
+
+def _precomputed_totals(blocks: Blocks, codes: HostArray) -> Costs:
+    """Yield each row's total distance to the rows of its cluster."""
+    for span, distances in blocks.read("cpu"):
+        same_cluster = codes[span, None] == codes
+        yield span.start, codes[span], distances.sum(axis=1, where=same_cluster)
+
+
+def _sampled_totals(blocks: Blocks, codes: HostArray, metric: Metric) -> Costs:
+    """Yield each row's total distance to evenly spaced rows of its cluster."""
+    is_sampled = np.zeros(blocks.n, bool)
+    for _, members in _groups(codes):
+        places = np.linspace(0, len(members) - 1, _MEDOID_SAMPLE).round().astype(int)
+        is_sampled[members[places]] = True
+    sample = np.concatenate([rows[is_sampled[span]] for span, rows in blocks.read("cpu")])
+    sampled_members = dict(_groups(codes[is_sampled]))
+    for span, rows in blocks.read("cpu"):
+        totals = np.empty(len(rows))
+        for code, members in _groups(codes[span]):
+            others = sample[sampled_members[code]]
+            totals[members] = scoring.distance_matrix(rows[members], others, metric).sum(axis=1)
+        yield span.start, codes[span], totals
+
+
+def _groups(codes: HostArray) -> Iterator[tuple[int, HostArray]]:
+    """Pair each code that occurs with its positions, in ascending order."""
+    order = np.argsort(codes, kind="stable")
+    present, starts = np.unique(codes[order], return_index=True)
+    return zip(present.tolist(), np.split(order, starts[1:]), strict=True)
+
+
+def _cheapest_rows(blocks: Costs, n_clusters: int, count: int) -> HostArray:
+    """Return the ``count`` rows of least cost in each cluster. Ties go to the lower row."""
+    best_rows = np.full((n_clusters, count), -1)
+    best_costs = np.full((n_clusters, count), np.inf)
+    best_codes = np.repeat(np.arange(n_clusters), count)
+    for first_row, codes, costs in blocks:
+        better = np.flatnonzero(costs < best_costs[codes, -1])
+        all_codes = np.append(best_codes, codes[better])
+        all_costs = np.append(best_costs, costs[better])
+        all_rows = np.append(best_rows, first_row + better)
+        order = np.lexsort((all_costs, all_codes))
+        starts = np.searchsorted(all_codes[order], np.arange(n_clusters))
+        kept = order[starts[:, None] + np.arange(count)]
+        best_rows = all_rows[kept]
+        best_costs = all_costs[kept]
+    return best_rows

@@ -1,0 +1,71 @@
+"""Distances on the host under any metric, for scoring and describing a finished clustering."""
+
+import math
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.metrics import euclidean_distances, silhouette_score
+
+from gpuclust._api.blocks import BLOCK, Blocks
+from gpuclust._model.metrics import Metric, MetricLike, directions
+from gpuclust._typing import HostArray
+
+
+def fitted_metric(blocks: Blocks, name: MetricLike, p: float) -> Metric:
+    """Return a metric that suits the rows. Any variances come from a sample of a large input."""
+    metric = Metric.named(name, p)
+    if metric.name == "precomputed" and blocks.n != blocks.d:
+        raise ValueError(
+            f"Precomputed distances must be square, not of shape {(blocks.n, blocks.d)}."
+        )
+    if metric.name in ("seuclidean", "mahalanobis"):
+        _, rows = blocks.sample(max(BLOCK // blocks.d, 10 * blocks.d))
+        return metric.fitted(rows)
+    return metric
+
+
+def transform(rows: HostArray, metric: Metric) -> HostArray:
+    """Return rows between which the metric is a Minkowski distance, or rises with one.
+
+    A row with no direction stays at zero, since the mean of a cluster may have none.
+    """
+    rows = metric.linear(rows)
+    return directions(rows)[0] if metric.is_angular else rows
+
+
+def minkowski_norms(differences: HostArray, p: float) -> HostArray:
+    """Return the p-norm of each row, scaled first so that no power overflows or vanishes."""
+    largest = np.abs(differences).max(axis=1)
+    scaled = differences / np.where(largest > 0, largest, 1.0)[:, None]
+    return largest * np.linalg.norm(scaled, p, axis=1)
+
+
+def distance_matrix(x: HostArray, y: HostArray, metric: Metric) -> HostArray:
+    """Return the distance from each row of ``x`` to each row of ``y``."""
+    if not metric.is_searchable:
+        return metric.between(x, y)
+    x = transform(x, metric)
+    y = transform(y, metric)
+    if metric.power == 2:
+        # Centring keeps the digits that the matrix product would lose to a large offset.
+        return metric.report(euclidean_distances(x - y[0], y - y[0], squared=True))
+    if metric.power in (1, math.inf):
+        return cdist(x, y, "minkowski", p=metric.power)
+    return np.stack([minkowski_norms(y - row, metric.power) for row in x])
+
+
+def sample_distances(ids: HostArray, rows: HostArray, metric: Metric) -> HostArray:
+    """Return the square matrix of distances between the rows that ``Blocks.sample`` gave."""
+    if metric.name == "precomputed":
+        distances = np.maximum(rows[:, ids], 0.0)
+    else:
+        distances = distance_matrix(rows, rows, metric)
+    np.fill_diagonal(distances, 0.0)
+    return distances
+
+
+def silhouette(distances: HostArray, labels: HostArray) -> float:
+    """Return the mean silhouette, or NaN if there is one cluster or none of two rows."""
+    if not 1 < len(np.unique(labels)) < len(labels):
+        return math.nan
+    return float(silhouette_score(distances, labels, metric="precomputed"))
