@@ -15,6 +15,7 @@ from gpuclust._api import inputs, scoring
 from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import as_labels
 from gpuclust._api.hierarchy import as_tree
+from gpuclust._api.newick import leaf_names
 from gpuclust._model.dendrogram import cut_to, flat_labels
 from gpuclust._typing import HostArray
 
@@ -25,7 +26,12 @@ _PALETTE, _GREY = [mpl.colors.to_hex(colour) for colour in _PAIRS], "#555555"
 
 
 def dendrogram(
-    tree: Any, n_clusters: int | None = None, *, max_leaves: int = 40, ax: Axes | None = None
+    tree: Any,
+    n_clusters: int | None = None,
+    *,
+    labels: Iterable[Any] | None = None,
+    max_leaves: int = 40,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the top of a tree of any size, with the cut marked and a colour for each cluster.
 
@@ -34,6 +40,8 @@ def dendrogram(
     tree : linkage matrix, or a fitted estimator that has ``linkage_matrix_``
     n_clusters : int, optional
         Where to cut. By default, where the estimator did.
+    labels : sequence, optional
+        A name for each leaf of the whole tree.
     max_leaves : int
         Deeper branches are drawn as one leaf, labelled with its number of rows.
     ax : Axes, optional
@@ -45,7 +53,8 @@ def dendrogram(
             sizes = as_labels(tree.subcluster_features_.count)
         tree = tree.linkage_matrix_
     matrix = as_tree(tree)
-    n, k = len(matrix) + 1, inputs.cluster_count(n_clusters or 1, len(matrix) + 1)
+    n = len(matrix) + 1
+    k = inputs.cluster_count(n_clusters or 1, n)
     shown = min(n, inputs.whole_number(max_leaves, "max_leaves", 2))
     ax.set(title="Dendrogram", xlabel="Rows in each branch", ylabel="Height")
     if n == 1:
@@ -57,6 +66,13 @@ def dendrogram(
         for step in range(shown - k):
             colours[shown + step] = colours[int(top[step, 0])]
     names = [f"{size:,.0f}" for size in np.bincount(branch, sizes)]
+    if labels is not None:
+        names = [f"({size})" for size in names]
+        leaves = leaf_names(labels, n)
+        for leaf in np.flatnonzero(np.bincount(branch)[branch] == 1):
+            # Between two bare dollar signs, matplotlib would read a formula.
+            names[branch[leaf]] = leaves[leaf].replace("$", r"\$")
+        ax.set_xlabel("")
     hierarchy.dendrogram(
         top, labels=names, link_color_func=colours.item, leaf_rotation=90, leaf_font_size=7, ax=ax
     )
@@ -146,8 +162,13 @@ def quality(
     return ax
 
 
-def overview(model: Any, X: Any, labels: Any = None) -> Figure:
-    """Return a figure of a model's hierarchy, its clusters and their quality, with no window."""
+def overview(
+    model: Any, X: Any, labels: Any = None, *, leaf_labels: Iterable[Any] | None = None
+) -> Figure:
+    """Return a figure of a model's hierarchy, its clusters and their quality, with no window.
+
+    ``labels`` are the rows' clusters, and ``leaf_labels`` name the dendrogram's leaves.
+    """
     figure = Figure(figsize=(15, 4.5), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=(5, 5, 4))
     if hasattr(model, "level_sizes_"):
@@ -155,7 +176,7 @@ def overview(model: Any, X: Any, labels: Any = None) -> Figure:
         left.bar_label(left.bar(levels, model.level_sizes_, log=True), fmt="{:,.0f}")
         left.set(title="Levels", xlabel="Level", ylabel="Clusters")
     else:
-        dendrogram(model, ax=left)
+        dendrogram(model, labels=leaf_labels, ax=left)
     projection(X, model.labels_ if labels is None else labels, ax=middle)
     quality(model, X, ax=right)
     return figure

@@ -47,3 +47,10 @@ def test_quality_is_by_the_models_metric(metric):
     model = AgglomerativeClustering(2, metric=metric, linkage="average").fit(X)
     line = plot.quality(model, X, [2], ax=Figure().subplots()).lines[0]
     assert line.get_ydata()[0] == pytest.approx(1, abs=1e-3)
+
+
+def test_leaves_take_their_names_and_branches_their_sizes():
+    Z = linkage([[0.0], [1.0], [5.0], [20.0]], "single")
+    ax = plot.dendrogram(Z, labels=["a", "b", "c", "$^$"], max_leaves=3, ax=Figure().subplots())
+    assert [text.get_text() for text in ax.get_xticklabels()] == [r"\$^\$", "c", "(2)"]
+    ax.figure.draw_without_rendering()
