@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,17 +58,21 @@ def test_a_killed_stream_resumes_to_the_unbroken_result(command, table, tmp_path
     options = ["--method", method, "-k", "5", "--half-life", "900", "-o", "out.csv"]
     unbroken = command("cluster", "in.csv", *options)
     options += ["--save", "model", "--resume", "model", "--checkpoint-every", "700"]
+    (tmp_path / "scratch").mkdir()
     killed = subprocess.run(
-        [sys.executable, "-c", KILLED_WHILE_SAVING, "cluster", "in.csv", *options],
-        env=os.environ | {"TMPDIR": str(tmp_path)},
+        [sys.executable, "-c", KILLED_WHILE_SAVING, "cluster", "-", *options],
+        env=os.environ | {"TMPDIR": str(tmp_path / "scratch")},
+        input=(tmp_path / "in.csv").read_bytes(),
     )
+    assert sys.platform != "linux" or not list((tmp_path / "scratch").iterdir())
     assert (killed.returncode, gpuclust.load("model").n_samples_seen_) == (9, 1400)
     assert "another table" in command("cluster", table("other.csv", X[::-1]), *options)
     assert "cannot change" in command("cluster", "in.csv", *options, "--linkage", "centroid")
     resumed = command("cluster", "in.csv", *options)
     assert resumed["clusters"] == unbroken["clusters"]
     assert "row 1,400" in resumed["resumed"]
-    command("cluster", "other.csv", "--resume", "model", "--save", "model")
+    for _ in range(2):
+        command("cluster", "other.csv", "--resume", "model", "--save", "model", "--append")
     assert gpuclust.load("model").n_samples_seen_ == 6000
 
 
@@ -128,3 +134,76 @@ def test_describe(asarray, monkeypatch):
         rows = np.flatnonzero(labels == label)
         assert (size, centre) == (len(rows), pytest.approx(X[rows].mean(axis=0)))
         assert_array_equal(central, rows[np.argsort(cdist([centre], X[rows])[0])[:3]])
+
+
+@pytest.mark.parametrize("options", [("--scale", "standard"), ("--impute",)])
+def test_a_loaded_model_matches_columns_by_name(command, table, tmp_path, options):
+    pd = pytest.importorskip("pandas")
+    command("cluster", "in.csv", "-k", 5, *options, "--save", "model", "-o", "out.csv")
+    gpuclust.save(gpuclust.load("model"), "again")
+    frame = pd.read_csv("in.csv").assign(note="text")[["note", "c", "a", "b"]]
+    for model in map(gpuclust.load, ("model", "again")):
+        for rows in (frame, frame.rename(columns=str.upper), pd.DataFrame(X), X):
+            assert_array_equal(model.predict(rows), labels_in(tmp_path / "out.csv"))
+        with pytest.raises(ValueError, match="column named 'a'"):
+            model.predict(frame.rename(columns={"a": "z"}))
+
+
+def test_a_loaded_estimator_refuses_reordered_columns(command, table):
+    frame = pytest.importorskip("pandas").read_csv("in.csv")
+    command("cluster", "in.csv", "-k", 5, "--save", "model")
+    model = gpuclust.load("model")
+    assert_array_equal(model.predict(frame), model.labels_)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["c", "b", "a"]])
+
+
+def test_a_loaded_model_knows_the_marks_for_missing_values(command, table):
+    command("cluster", "in.csv", "-k", 5, "--missing", -999, "--impute", "--save", "model")
+    prepared = gpuclust.load("model")[0].transform([[-999, 1, 2]])
+    assert prepared.tolist() == [[np.median(X[:, 0]), 1, 2]]
+
+
+def test_the_summary_is_by_the_metric(command, table):
+    table("in.csv", [[1, 0.1], [100, 9], [50, 5], [0.1, 1], [9, 100], [5, 50]], "a,b")
+    summary = command("cluster", "in.csv", "-k", 2, "--metric", "cosine", "--linkage", "average")
+    assert summary["quality"]["silhouette"] == pytest.approx(1, abs=5e-4)
+    assert sorted(cluster["central_rows"][0] for cluster in summary["clusters"]) == [2, 5]
+
+
+def test_the_librarys_errors_count_rows_from_1(command, table, monkeypatch):
+    options = "-k", 2, "--metric", "cosine", "--linkage", "average"
+    command("cluster", table("in.csv", X[:50]), *options, "--save", "model")
+    table("zero.csv", np.where(np.arange(50)[:, None] == 36, 0, X[:50]))
+    assert "row 37 is all zeros" in command("cluster", "zero.csv", *options)
+    monkeypatch.setattr("gpuclust._cli.features.BLOCK", 30)
+    assert "row 37 is all zeros" in command("predict", "model", "zero.csv")
+
+
+def test_only_append_adds_a_table(command, table):
+    options = "--method", "birch", "-k", 5, "--save", "model", "--resume", "model"
+    command("cluster", table("in.csv", X[:2000]), *options)
+    corrected = X[:2000].copy()
+    corrected[7, 1] += 1
+    assert "--append" in command("cluster", table("in.csv", corrected), *options)
+    assert gpuclust.load("model").n_samples_seen_ == 2000
+    command("cluster", table("in.csv", X), *options)
+    assert gpuclust.load("model").n_samples_seen_ == 3000
+    gpuclust.save(gpuclust.Birch(n_clusters=5).fit(X), "model")
+    assert "--append" in command("cluster", "in.csv", *options)
+    command("cluster", "in.csv", *options, "--append")
+    assert gpuclust.load("model").n_samples_seen_ == 6000
+
+
+def test_a_checkpoint_of_the_first_release_resumes(command, table, tmp_path):
+    """The fixture had the first 40 of these rows, with the options below."""
+    steps = np.arange(60)
+    rows = np.c_[steps % 3 * 10 + steps % 7 / 4, steps % 5 / 2, steps % 3 * 100 + steps / 8]
+    shutil.copy(Path(__file__).parent / "saved" / "command-1.gpuclust", "model")
+    options = "--method", "birch", "-k", 3, "--scale", "standard", "--impute"
+    command("predict", "model", table("new.csv", rows[:, ::-1], "c,b,a"), "-o", "out.csv")
+    assert_array_equal(labels_in(tmp_path / "out.csv"), gpuclust.load("model").predict(rows))
+    table("in.csv", rows)
+    summary = command("cluster", "in.csv", *options, "--resume", "model", "--save", "model")
+    assert summary["resumed"] == "after row 40 of this table"
+    assert gpuclust.load("model")[-1].n_samples_seen_ == 60

@@ -157,3 +157,103 @@ def test_real_tables_equal_their_clean_arrays(
     assert_array_equal(
         labels_in(tmp_path / "out.csv"), AgglomerativeClustering(3).fit_predict(rows)
     )
+
+
+GENES = "g1,0.1,0.2,0.3\ng2,5.1,5.2,5.3\ng3,0.2,0.2,0.4\ng4,5.2,5.2,5.1\n"
+COUNTS = "TP53,1,2,1\nACTB,50,52,49\nMYC,2,2,1\nEGFR,51,50,52\n"
+SPECTRA = "".join(
+    ",".join(str(i % 2 * 9 + (i + j) % 3 / 4) for j in range(8)) + "\n" for i in range(4)
+)
+NUMBERED = '"3",1.1,2\n"17",8,9\n"60",1.2,2\n"75",8.2,9\n'
+DISTANCES = "a,0,9,1,8\nb,9,0,7,2\nc,1,7,0,9\nd,8,2,9,0\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "option"),
+    [
+        ("gene,0,10,20\n" + GENES, "--header"),
+        ("Study,,,\ngene,0,10,20\n" + GENES, "--header"),
+        ("gene,0.5,2,1\n" + GENES, "--header"),
+        (",0,10,20\n" + GENES, "--header"),
+        ("gene,0,10,20\n" + COUNTS, "--header"),
+        (",".join(str(400.5 + 3 * j) for j in range(8)) + "\n" + SPECTRA, "--header"),
+        ("0,10\n" + NUMBERED, "--header"),
+        ("gene,a,b,c\n,-,-,-\n" + GENES, "--units"),
+        ("gene,a,b,c\nname,kg,-,m\n" + GENES, "--units"),
+        ("0,10,20\n" + GENES, None),
+        ('"","a","b"\n' + NUMBERED, None),
+        ('"a" "b"\n' + NUMBERED.replace(",", " "), None),
+        (",0,1,2\n" + COUNTS, None),
+        (GENES, None),
+        (COUNTS, None),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_headers_units_and_row_names_are_never_clustered(cluster, tmp_path, content, option):
+    if option:
+        assert f"Pass {option}" in cluster(content, "-k", 2, "--impute")
+    cluster(content, "-k", 2, *[option] if option else [])
+    assert labels_in(tmp_path / "out.csv") in ([0, 1, 0, 1], [1, 0, 1, 0])
+
+
+def test_rows_in_doubt_can_be_data(cluster):
+    assert cluster("g0,1,2,3\n" + GENES, "--no-header")["rows"] == 5
+    assert cluster("gene,a,b,c\ng0,-,-,-\n" + GENES, "--no-units", "--impute")["rows"] == 5
+    assert cluster("gene,a,b,c\ng0,NA,NA,NA\n" + GENES, "--impute")["rows"] == 5
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("-999.0", ["--missing=-999"]),
+        ("-999", ["--missing=-999.00"]),
+        ("-9.99E2", ["--missing=-999"]),
+        ("1e99", ["--missing=1e+99"]),
+        ("-99,90", ["--missing=-99,9", "--decimal", ","]),
+    ],
+)
+def test_a_numeric_mark_matches_by_value(cluster, cell, options):
+    summary = cluster(f"a;b\n1;2\n{cell};4\n5;9\n", *options, "--impute", "-k", 1)
+    assert summary["clusters"][0]["center"] == [3, 5]
+
+
+def test_a_mark_matches_in_float32(command, tmp_path):
+    np.save(tmp_path / "in.npy", np.float32([[1, 2], [-99.9, 4], [5, 9]]))
+    summary = command("cluster", tmp_path / "in.npy", "--missing=-99.9", "--impute", "-k", 1)
+    assert summary["clusters"][0]["center"] == [3, 5]
+
+
+def test_air_quality_keeps_none_of_its_marks(command, shared):
+    path = shared / "files" / "AirQualityUCI.csv"
+    rows = np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(2, 15))
+    summary = command("cluster", path, "--missing", -200, "--impute", "mean", "-k", 1)
+    assert_allclose(summary["clusters"][0]["center"], rows.mean(axis=0, where=rows != -200))
+
+
+@pytest.mark.parametrize("corner", ["", "sample"])
+@pytest.mark.parametrize("name", ["s{}", "{}", "s{}_id"])
+def test_a_labelled_matrix_of_whole_distances(cluster, command, tmp_path, corner, name):
+    places = np.cumsum(np.arange(1, 41) ** 2)
+    distances = np.abs(places - places[:, None])
+    names = [name.format(100 + 7 * i) for i in range(40)]
+    rows = [[corner, *names], *([n, *row] for n, row in zip(names, distances, strict=True))]
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    summary = cluster(text, "--metric", "precomputed", "--linkage", "average", "--header")
+    expected = AgglomerativeClustering(3, linkage="average").fit_predict(places[:, None])
+    assert_array_equal(labels_in(tmp_path / "out.csv"), expected)
+    first = summary["clusters"][0]
+    assert first["central_ids"] == [names[row - 1] for row in first["central_rows"]]
+    assert command.warnings == ""
+
+
+@pytest.mark.parametrize("options", [(), ("--scale", "standard")])
+def test_distances_taken_for_rows_get_one_warning(cluster, command, options):
+    cluster(",a,b,c,d\n" + DISTANCES, *options)
+    assert command.warnings.count("\n") == 1
+    assert "--metric precomputed" in command.warnings
+
+
+def test_scaling_keeps_a_small_spread_at_a_large_offset(cluster, tmp_path):
+    rows = "".join(f"{1e15 + i % 2},0.1,{i % 7 / 10}\n" for i in range(70))
+    cluster("a,b,c\n" + rows, "--scale", "standard", "-k", 2, "--linkage", "single")
+    assert labels_in(tmp_path / "out.csv") in ([0, 1] * 35, [1, 0] * 35)

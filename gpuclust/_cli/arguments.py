@@ -1,6 +1,7 @@
 """The command's arguments. This imports nothing heavy, so that help is instant."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gpuclust import __version__
@@ -53,6 +54,16 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"gpuclust: error: {message}. See {self.prog} --help.\n")
 
 
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Return the arguments, with the marks of ``--missing`` in the form that cells are put in."""
+    args = parser().parse_args(argv)
+    if "missing" in args:
+        args.missing = [mark.strip().lower() for mark in args.missing]
+        if args.decimal == ",":
+            args.missing += [mark.replace(",", ".") for mark in args.missing if "," in mark]
+    return args
+
+
 def parser() -> argparse.ArgumentParser:
     """Return the parser of every subcommand."""
     top = _Parser(prog="gpuclust", description="Exact hierarchical and streaming clustering.")
@@ -91,17 +102,27 @@ def _add_table(command: argparse.ArgumentParser) -> None:
     add("--sep", metavar="CHAR", help="the separator: a character, tab or whitespace")
     add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help=". or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--units", action=argparse.BooleanOptionalAction, help="whether units follow the header")
     add("--skip", type=int, default=0, metavar="N", help="lines to pass over first")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16")
-    add("--missing", action="append", default=[], metavar="TEXT", help="another mark for a gap")
+    add("--missing", action="append", default=[], metavar="TEXT", help="marks a missing value")
 
 
 def _add_method(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("features").add_argument
     add("--columns", action="append", default=[], help="use only these, such as age,income or 2-10")
     add("--drop", action="append", default=[], metavar="COLUMNS", help="leave these out")
+    add(
+        "--categorical", action="append", default=[], metavar="COLUMNS", help="one-hot encode these"
+    )
     add("--scale", choices=("standard", "minmax", "none"), help="rescale each column")
-    add("--impute", choices=("median", "mean"), nargs="?", const="median", help="fill gaps")
+    add(
+        "--impute",
+        choices=("median", "mean"),
+        nargs="?",
+        const="median",
+        help="fill missing values",
+    )
     add = command.add_argument_group("method").add_argument
     add("--method", choices=METHODS, type=str.lower, help="the default is agglomerative")
     absent: dict[str, Any] = {"default": argparse.SUPPRESS}
@@ -112,4 +133,5 @@ def _add_method(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("models").add_argument
     add("--save", metavar="MODEL", help="save the model; birch and streaming-hac also on the way")
     add("--resume", metavar="MODEL", help="carry on a saved birch or streaming-hac stream")
+    add("--append", action="store_true", help="with --resume: add the rows of another table")
     add("--checkpoint-every", type=int, default=10**6, metavar="ROWS", help="default 1,000,000")

@@ -8,8 +8,9 @@ from typing import Any
 from sklearn.datasets import load_digits
 
 from gpuclust import FINCH, AgglomerativeClustering, Birch, StreamingHAC
-from gpuclust._cli import report
 from gpuclust._cli.output import check_targets, draw
+from gpuclust._cli.report import agreement_text
+from gpuclust._cli.summary import agreement
 
 
 def run(args: Namespace) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def run(args: Namespace) -> dict[str, Any]:
         start = time.perf_counter()
         labels = model.fit(X).labels_
         timing = {"device": model.device_, "seconds": time.perf_counter() - start}
-        results.append({"method": kind.__name__} | timing | report.agreement(y, labels))
+        results.append({"method": kind.__name__} | timing | agreement(y, labels))
         if args.plot and kind is AgglomerativeClustering:
             draw(args.plot, model, X, labels)
     return {"rows": len(X), "columns": X.shape[1], "results": results, "plot": args.plot}
@@ -34,6 +35,6 @@ def lines(summary: dict[str, Any]) -> Iterator[str]:
     yield f"{'method':<25}{'device':<8}{'time':>9}  agreement with the true digits"
     for result in summary["results"]:
         timing = f"{result['device']:<8}{1000 * result['seconds']:>6.1f} ms"
-        yield f"{result['method']:<25}{timing}  {report.agreement_text(result)}"
+        yield f"{result['method']:<25}{timing}  {agreement_text(result)}"
     if summary["plot"]:
         yield f"Drew {summary['plot']}"

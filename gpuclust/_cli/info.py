@@ -23,10 +23,8 @@ def run(_: Namespace) -> dict[str, Any]:
         from cupy.cuda import runtime
 
         for number in range(runtime.getDeviceCount()):
-            name, problem = (
-                runtime.getDeviceProperties(number)["name"].decode(),
-                fused_problem(number),
-            )
+            name = runtime.getDeviceProperties(number)["name"].decode()
+            problem = fused_problem(number)
             about = f"{name}; {problem}" if problem else name
             devices[f"cuda:{number}"] = {
                 "backend": "portable" if problem else "fused",

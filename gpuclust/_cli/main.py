@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from gpuclust._cli.arguments import parser
+from gpuclust._cli.arguments import parse_arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status."""
-    args = parser().parse_args(argv)
+    args = parse_arguments(argv)
     # Stop as on Ctrl-C, so that temporary files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -22,12 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = import_module(f"gpuclust._cli.{args.command}")
             summary = command.run(args)
         lines = [json.dumps(summary)] if args.json else map(_printable, command.lines(summary))
-        print(*lines, sep="\n", file=sys.stderr if vars(args).get("output") == "-" else sys.stdout)
+        table_is_on_stdout = vars(args).get("output") == "-"
+        print(*lines, sep="\n", file=sys.stderr if table_is_on_stdout else sys.stdout)
     except (ValueError, TypeError, LookupError, OSError, MemoryError, RuntimeError) as error:
-        if isinstance(error, OSError) and error.filename:
-            _say("error", f"{error.filename}: {error.strerror}.")
-        else:
-            _say("error", error)
+        _say("error", _error_text(error))
         return 1
     except KeyboardInterrupt:
         _say("error", "Interrupted.")
@@ -35,6 +33,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _error_text(error: Exception) -> str:
+    from gpuclust._api.inputs import RowError  # Not at the top, so that help needs no NumPy.
+
+    if isinstance(error, RowError):
+        return error.message(f"{error.row + 1:,}").replace("In X,", "In the table,")
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -14,14 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclust import _progress as progress
-from gpuclust._cli.recipe import Prepared
-from gpuclust._cli.report import WATCHED
-from gpuclust._cli.tables import Columns
+from gpuclust._cli.cells import as_text
+from gpuclust._cli.recipe import Dataset
+from gpuclust._cli.report import SHOW_PROGRESS
+from gpuclust._cli.table import Batch
 from gpuclust._storage.atomic import replacing
 from gpuclust._typing import HostArray
 
-_FORMULA, _NUMBER = r"^(\s*[-+=@]|[\t\r])", r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
-_PARQUET, _PICTURES = (".parquet", ".pq"), (".png", ".svg", ".pdf")
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+_NUMBER = r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
+_PARQUET = (".parquet", ".pq")
+_PICTURES = (".png", ".svg", ".pdf")
 
 
 def check_targets(args: Namespace) -> None:
@@ -54,33 +57,43 @@ def draw(path: str, model: Any, X: Any, labels: HostArray) -> None:
         figure.savefig(stream, format=Path(path).suffix.lower()[1:], dpi=100)
 
 
-def write_table(data: Prepared, labels: HostArray, args: Namespace) -> None:
+def write_table(data: Dataset, labels: HostArray, args: Namespace) -> None:
     """Write each row as it came, with its cluster."""
-    names, suffix = [*data.table.names, args.output_column], Path(args.output).suffix.lower()
-
-    def labelled() -> Iterator[Columns]:
-        done = 0
-        for batch in data.table.batches():
-            yield [*batch, pa.array(labels[done : (done := done + len(batch[0]))], pa.int64())]
-            progress.advance(len(batch[0]))
-        if done != len(labels):
-            raise ValueError("The table changed while it was being clustered.")
-
+    names = [*data.table.names, args.output_column]
+    suffix = Path(args.output).suffix.lower()
+    batches = _labelled_batches(data, labels)
     target = nullcontext(sys.stdout.buffer) if args.output == "-" else replacing(args.output)
-    with target as stream, progress.shown(WATCHED, "writing", len(labels), "rows"):
+    with target as stream, progress.shown(SHOW_PROGRESS, "writing", len(labels), "rows"):
         if suffix in _PARQUET:
-            _write_parquet(stream, names, labelled())
+            _write_parquet(stream, names, batches)
             return
         separator = "\t" if suffix == ".tsv" else ","
-        # Columns that were read whole as plain numbers need neither quotes nor escapes.
-        plain = {*data.numbers.stored, len(names) - 1} - set(data.numbers.first_gap)
-        plain = plain if args.decimal == "." else set()
+        plain = _plain_columns(data) if args.decimal == "." and separator == "," else set()
         _write_lines(stream, [pa.array([name]) for name in names], separator, set())
-        for batch in labelled():
+        for batch in batches:
             _write_lines(stream, batch, separator, plain)
 
 
-def _write_parquet(stream: BinaryIO, names: list[str], batches: Iterator[Columns]) -> None:
+def _labelled_batches(data: Dataset, labels: HostArray) -> Iterator[Batch]:
+    start = 0
+    for batch in data.table.batches():
+        stop = start + len(batch[0])
+        yield [*batch, pa.array(labels[start:stop], pa.int64())]
+        progress.advance(stop - start)
+        start = stop
+    if start != len(labels):
+        raise ValueError("The table changed while it was being clustered.")
+
+
+def _plain_columns(data: Dataset) -> set[int]:
+    """Return the output's columns that hold only numbers, and so need no quotes or escapes."""
+    matrix = data.matrix
+    numeric = {matrix.columns[place] for place, category in matrix.features if category is None}
+    cluster_column = len(data.table.names)
+    return (numeric - set(matrix.first_missing)) | {cluster_column}
+
+
+def _write_parquet(stream: BinaryIO, names: list[str], batches: Iterator[Batch]) -> None:
     from pyarrow.parquet import ParquetWriter
 
     first = pa.record_batch(next(batches), names)
@@ -90,22 +103,18 @@ def _write_parquet(stream: BinaryIO, names: list[str], batches: Iterator[Columns
             writer.write_batch(pa.record_batch(batch, names))
 
 
-def _write_lines(stream: BinaryIO, batch: Columns, separator: str, plain: set[int]) -> None:
+def _write_lines(stream: BinaryIO, batch: Batch, separator: str, plain: set[int]) -> None:
     """Write CSV. Arrow's own writer would put quotes around every cell of text."""
-    cells = [_as_text(column) for column in batch]
+    cells = [as_text(column) for column in batch]
     cells = [
-        column if place in plain and separator == "," else _escaped(column, separator)
+        column if place in plain else _escaped(column, separator)
         for place, column in enumerate(cells)
     ]
     cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+    # An Arrow array of text holds its cells end to end, so its buffer is the lines to write.
     _, offsets, text = pc.binary_join_element_wise(*cells, separator).buffers()
-    stream.write(text[: np.frombuffer(offsets, np.int32)[len(cells[0])]])
-
-
-def _as_text(cells: Any) -> Any:
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
-        cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
-    return cells.cast(pa.string()).fill_null("")
+    end = np.frombuffer(offsets, np.int32)[len(cells[0])]
+    stream.write(text[:end])
 
 
 def _escaped(cells: Any, separator: str) -> Any:

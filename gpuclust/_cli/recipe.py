@@ -1,113 +1,232 @@
-"""How a table's columns become a model's input. It is saved with the model."""
+"""How a table's columns become a model's features. It is saved with the model, as notes."""
 
 import warnings
 from argparse import Namespace
-from functools import reduce
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.summaries.scaling import Moments
 from gpuclust._cli import columns
-from gpuclust._cli.numbers import Numbers, read_numbers
-from gpuclust._cli.report import WATCHED
-from gpuclust._cli.tables import Table
-from gpuclust._estimators.preparation import Preparation
+from gpuclust._cli.cells import CategoryEncoder
+from gpuclust._cli.features import FeatureMatrix, read_features
+from gpuclust._cli.report import SHOW_PROGRESS
+from gpuclust._cli.scratch import Scratch
+from gpuclust._cli.table import Table
+from gpuclust._estimators.preparation import Preparation, find_column, warn_of_unseen
+from gpuclust._typing import HostArray
 
-_FILL_FROM = 1 << 23  # values
-_SWAMPS = 10  # times the other columns' typical spread
+#: The options that shape the features, which cannot change when a stream is resumed.
+FEATURE_OPTIONS = ("scale", "impute", "columns", "drop", "categorical")
+
+_IMPUTER_SAMPLE = 1 << 23  # values
+_DOMINANT_SPREAD = 10  # times the other columns' typical spread
 
 
-class Prepared(NamedTuple):
-    """A table's features."""
+class Dataset(NamedTuple):
+    """A table, with the features that are made from it."""
 
     table: Table
-    numbers: Numbers
-    left_out: dict[int, str]
-    notes: dict[str, Any]  # to save: the columns, and their preparation
+    matrix: FeatureMatrix
+    left_out: dict[int, str]  # the columns that are not used, with the reason
+    id_columns: list[int]  # those that name the rows
+    notes: dict[str, Any]  # JSON, to save with the model
 
 
-def learnt(table: Table, args: Namespace, folder: Path) -> Prepared:
-    """Choose and prepare the columns as the arguments say."""
-    chosen, left = columns.candidates(table, args)
-    numbers = _read(table, chosen, args, folder)
+def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
+    """Choose and prepare the columns as the options say."""
+    metric = vars(args).get("metric")
+    precomputed = metric == "precomputed"
+    if precomputed and (args.impute or args.categorical or args.scale not in (None, "none")):
+        raise ValueError(
+            "--scale, --impute and --categorical do not apply to precomputed distances."
+        )
+    selection = columns.select(table, args, are_names_data=precomputed)
+    encoders = {column: CategoryEncoder() for column in selection.categorical}
+    matrix = _read(table, selection.used, encoders, args, scratch)
+    holds_distances = precomputed or _warn_if_distances(matrix)
     if not args.columns:
-        numbers = columns.screened(numbers, table, left)
-    names, preparation = [table.names[column] for column in numbers.columns], Preparation()
+        matrix = columns.screen(matrix, table, selection, ids=not holds_distances)
+    if precomputed and matrix.columns[0] == 0 and len(matrix.columns) == matrix.n + 1:
+        # A square matrix has no room for the first column, so its numbers name the rows.
+        selection.left_out[0] = "row names"
+        matrix = replace(matrix, columns=matrix.columns[1:])
+        table = table._replace(has_row_names=True)
+
+    names = [table.names[column] for column in matrix.columns]
+    is_numeric = np.array([column not in encoders for column in matrix.columns])
+    preparation = Preparation(
+        columns=names if table.has_header else None, missing=args.missing or None
+    )
     if args.impute:
-        sample = numbers.sample(_FILL_FROM)
-        if (empty := np.isnan(sample).all(axis=0)).any():
-            raise ValueError(f"Column {names[empty.argmax()]!r} is empty, or nearly: use --drop.")
-        average = np.nanmedian if args.impute == "median" else np.nanmean
-        preparation.fill = average(sample, axis=0).tolist()
+        preparation.fill = _fit_imputer(matrix, args.impute, names).tolist()
     else:
-        _refuse_gaps(numbers, table, "Fill gaps with --impute median, or use --drop.")
+        _refuse_missing(matrix, table, "Fill them with --impute median, or use --drop.")
+    filled = matrix.with_preparation(Preparation(preparation.fill))
     if args.scale in ("standard", "minmax"):
-        moments = reduce(Moments.joined, map(Moments.of, numbers.prepared(preparation).blocks()))
-        preparation.offset, preparation.spread = (a.tolist() for a in moments.scaling(args.scale))
-    elif args.scale is None and vars(args).get("metric") not in ("seuclidean", "mahalanobis"):
-        _warn_if_swamped(numbers.prepared(preparation), names)
-    layout = {"names": names, "places": numbers.columns, "width": len(table.names)}
-    layout |= {"header": table.has_header, "missing": args.missing}
-    notes = {"columns": layout, "preparation": preparation.get_params()}
-    notes["options"] = {name: vars(args)[name] for name in ("scale", "impute", "columns", "drop")}
-    return Prepared(table, numbers.prepared(preparation), left, notes)
+        offset, spread = _fit_scaler(filled, args.scale)
+        # The codes of categories must stay as they are, and so must a constant column's units.
+        preparation.offset = np.where(is_numeric, offset, 0.0).tolist()
+        preparation.spread = np.where(is_numeric & (spread > 0), spread, 1.0).tolist()
+    elif args.scale is None and not holds_distances and metric not in ("seuclidean", "mahalanobis"):
+        _warn_if_dominated(filled, names, is_numeric)
+    if encoders:
+        # ``load`` gives a pipeline when there is a fill or a scaling, so the identity is saved.
+        preparation.offset = preparation.offset or [0.0] * len(names)
+        preparation.spread = preparation.spread or [1.0] * len(names)
+        preparation.categories = [
+            encoders[column].categories if column in encoders else None for column in matrix.columns
+        ]
+
+    notes = {
+        "columns": {
+            "names": names,
+            "places": matrix.columns,
+            "width": len(table.names),
+            "header": table.has_header,
+            "missing": args.missing,
+        },
+        "preparation": preparation.get_params(),
+        "options": {name: vars(args)[name] for name in FEATURE_OPTIONS},
+    }
+    ids = columns.id_columns(table, args, matrix.columns)
+    return Dataset(table, matrix.with_preparation(preparation), selection.left_out, ids, notes)
 
 
-def applied(table: Table, args: Namespace, folder: Path, d: int, notes: dict[str, Any]) -> Prepared:
-    """Choose and prepare the columns as they were for a saved model of ``d`` features."""
+def apply_recipe(
+    table: Table, args: Namespace, scratch: Scratch, n_features: int, notes: dict[str, Any]
+) -> Dataset:
+    """Choose and prepare the columns as they were for a saved model."""
+    preparation = Preparation(**notes.get("preparation", {}))
     saved = notes.get("columns", {})
-    names = saved["names"] if saved.get("header") else None
-    aside = {*columns.named(table, args.id, "--id"), columns.label_column(table, args)}
-    others = [column for column in range(len(table.names)) if column not in aside]
+    names = saved["names"] if saved.get("header") else preparation.columns
     if names is not None and table.has_header:
-        places = [columns.found(table, name) for name in names]
-        if None in places:
-            raise ValueError(f"The model needs the column {names[places.index(None)]!r}.")
-        chosen = [place for place in places if place is not None]
-    elif len(table.names) == saved.get("width"):
-        chosen = saved["places"]
-    elif len(others) == d:
-        chosen = [others[place] for place in np.argsort(np.argsort(saved.get("places", others)))]
+        used = _match_by_name(table, names)
     else:
+        used = _match_by_position(table, args, saved, preparation.n_columns or n_features)
+    encoders = {
+        column: CategoryEncoder(categories)
+        for column, categories in zip(used, preparation.categories or [], strict=False)
+        if categories is not None
+    }
+    args.missing = [*args.missing, *saved.get("missing", preparation.missing or [])]
+    matrix = _read(table, used, encoders, args, scratch)
+    if preparation.fill is None:
+        _refuse_missing(matrix, table, "The model was fitted without --impute, so it fills none.")
+    for column, encoder in encoders.items():
+        warn_of_unseen(table.names[column], encoder.unseen)
+    left_out = dict.fromkeys(set(range(len(table.names))) - set(used), "not in the model")
+    ids = columns.id_columns(table, args, used)
+    return Dataset(table, matrix.with_preparation(preparation), left_out, ids, notes)
+
+
+def _match_by_name(table: Table, names: list[str]) -> list[int]:
+    used = []
+    for name in names:
+        column = find_column(table.names, name)
+        if column is None:
+            raise ValueError(f"The model needs the column {name!r}.")
+        used.append(column)
+    return used
+
+
+def _match_by_position(
+    table: Table, args: Namespace, saved: dict[str, Any], n_columns: int
+) -> list[int]:
+    """Match a table that has all the columns of the fitted one, or only those that were used."""
+    if len(table.names) == saved.get("width"):
+        return saved["places"]
+    set_aside = {*columns.resolve(table, args.id, "--id"), columns.label_column(table, args)}
+    others = [column for column in range(len(table.names)) if column not in set_aside]
+    if len(others) != n_columns:
         raise ValueError(
             f"The table has {len(table.names)} columns, which cannot be matched by name to the "
-            f"model's {d}. Give just those, or the columns of the table that it was fitted on."
+            f"model's {n_columns}. Give just those, or the columns of the table it was fitted on."
         )
-    args.missing = [*args.missing, *saved.get("missing", [])]
-    numbers = _read(table, chosen, args, folder)
-    preparation = Preparation(**notes.get("preparation", {}))
-    if preparation.fill is None:
-        _refuse_gaps(numbers, table, "The model was fitted without --impute, so it fills no gaps.")
-    left = dict.fromkeys(sorted(set(range(len(table.names))) - set(chosen)), "not in the model")
-    return Prepared(table, numbers.prepared(preparation), left, notes)
+    # They stand in the fitted table's order, and --columns may have given the model another.
+    places = saved.get("places", others)
+    column_for = dict(zip(sorted(places), others, strict=True))
+    return [column_for[place] for place in places]
 
 
-def _read(table: Table, chosen: list[int], args: Namespace, folder: Path) -> Numbers:
+def _read(
+    table: Table,
+    used: list[int],
+    encoders: dict[int, CategoryEncoder],
+    args: Namespace,
+    scratch: Scratch,
+) -> FeatureMatrix:
     if args.output and args.output_column in table.names:
         raise ValueError(
             f"The table already has a column {args.output_column!r}. Name the new one with "
             "--output-column, and keep the old one out of the features with --drop."
         )
-    with progress.shown(WATCHED, "reading", None, "rows"):
-        return read_numbers(table, chosen, columns.label_column(table, args), args, folder)
+    label = columns.label_column(table, args)
+    with progress.shown(SHOW_PROGRESS, "reading", None, "rows"):
+        return read_features(table, used, encoders, label, args, scratch.new_file())
 
 
-def _refuse_gaps(numbers: Numbers, table: Table, remedy: str) -> None:
-    if gappy := [column for column in numbers.columns if column in numbers.first_gap]:
-        more = f", and so do {len(gappy) - 1} more" if len(gappy) > 1 else ""
+def _fit_imputer(matrix: FeatureMatrix, strategy: str, names: list[str]) -> HostArray:
+    """Return what fills each column's missing values."""
+    sample = matrix.sample(_IMPUTER_SAMPLE)
+    is_empty = np.isnan(sample).all(axis=0)
+    if is_empty.any():
+        raise ValueError(f"Column {names[is_empty.argmax()]!r} is empty, or nearly: use --drop.")
+    return SimpleImputer(strategy=strategy, copy=False).fit(sample).statistics_
+
+
+def _fit_scaler(matrix: FeatureMatrix, kind: str) -> tuple[HostArray, HostArray]:
+    """Return each column's offset and spread. A constant column's spread is exactly 0."""
+    if kind == "minmax":
+        scaler = MinMaxScaler()
+        for block in matrix.blocks():
+            scaler.partial_fit(block)
+        return scaler.data_min_, scaler.data_range_
+    # Measured from the first row, a constant column is all zeros, and a large offset costs nothing.
+    origin = matrix[:1, :][0]
+    scaler = StandardScaler()
+    for block in matrix.blocks():
+        scaler.partial_fit(block - origin)
+    return origin + scaler.mean_, np.sqrt(scaler.var_)
+
+
+def _refuse_missing(matrix: FeatureMatrix, table: Table, remedy: str) -> None:
+    incomplete = [column for column in matrix.columns if column in matrix.first_missing]
+    if incomplete:
+        more = f", and so do {len(incomplete) - 1} more" if len(incomplete) > 1 else ""
         raise ValueError(
-            f"Column {table.names[gappy[0]]!r} has missing values, first in row "
-            f"{numbers.first_gap[gappy[0]] + 1:,}{more}. {remedy}"
+            f"Column {table.names[incomplete[0]]!r} has missing values, first in row "
+            f"{matrix.first_missing[incomplete[0]] + 1:,}{more}. {remedy}"
         )
 
 
-def _warn_if_swamped(numbers: Numbers, names: list[str]) -> None:
-    spread = numbers.sample(1 << 20).std(axis=0)
+def _warn_if_distances(matrix: FeatureMatrix) -> bool:
+    """Warn if the numbers, before any scaling, look like a distance matrix. Says if they do."""
+    n, d = matrix.shape
+    if n != d or n < 3:
+        return False
+    corner = matrix[:1000, :][:, :1000]
+    if not corner.any() or corner.diagonal().any() or not np.allclose(corner, corner.T, atol=0):
+        return False
+    # The library would say the same of unscaled rows, with advice for Python.
+    warnings.filterwarnings("ignore", "X is square")
+    warnings.warn(
+        "The table is square and symmetric with a zero diagonal, but is being clustered as rows. "
+        "If it holds distances, pass --metric precomputed --linkage average.",
+        stacklevel=1,
+    )
+    return True
+
+
+def _warn_if_dominated(matrix: FeatureMatrix, names: list[str], is_numeric: HostArray) -> None:
+    # A category's feature is 0 or 1, so its standard deviation is at most a half.
+    spread = np.where(is_numeric, matrix.sample(1 << 20).std(axis=0), 0.5)
     others = np.sort(spread[spread > 0])[:-1]
-    if len(others) and (ratio := spread.max() / np.median(others)) >= _SWAMPS:
+    ratio = spread.max() / np.median(others) if len(others) else 0.0
+    if ratio >= _DOMINANT_SPREAD and is_numeric[spread.argmax()]:
         warnings.warn(
             f"Column {names[spread.argmax()]!r} varies {ratio:,.0f} times as much as a typical "
             "one, so it swamps the rest. Pass --scale standard, or --scale none to keep it so.",

@@ -1,0 +1,59 @@
+"""Save, open and apply the command's models."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpuclust import _progress as progress
+from gpuclust._api.inputs import RowError
+from gpuclust._cli.features import FeatureMatrix
+from gpuclust._cli.report import SHOW_PROGRESS
+from gpuclust._estimators.preparation import Preparation
+from gpuclust._storage.files import read, write
+from gpuclust._typing import Device, HostArray
+
+
+def save_model(model: Any, path: str, notes: dict[str, Any]) -> None:
+    """Save a model with its recipe."""
+    model = copy.copy(model).set_params(verbose=False)
+    preparation = Preparation(**notes.get("preparation", {}))
+    saved = notes.get("columns", {})
+    if saved.get("header") and preparation.fill is None and preparation.spread is None:
+        # ``load`` will give the bare estimator, which must then check a DataFrame's columns itself.
+        model.feature_names_in_ = np.array(saved["names"], object)
+    write(model, path, notes)
+
+
+def open_model(path: str, device: Device) -> tuple[Any, dict[str, Any]]:
+    """Return a saved model that takes plain rows, and its notes."""
+    model, notes = read(path)
+    if not hasattr(model, "n_features_in_"):
+        raise ValueError(f"The model in {path} has not been fitted.")
+    if hasattr(model, "feature_names_in_"):
+        notes.setdefault("columns", {"names": model.feature_names_in_.tolist(), "header": True})
+        del model.feature_names_in_
+    return model.set_params(device=device), notes
+
+
+def predict_labels(model: Any, matrix: FeatureMatrix) -> HostArray:
+    """Return every row's label, in four bytes a row."""
+    labels = np.empty(matrix.n, np.int32)
+    start = 0
+    with progress.shown(SHOW_PROGRESS, "labelling", matrix.n, "rows"):
+        for block in matrix.blocks():
+            with rows_counted_from(start):
+                labels[start : start + len(block)] = model.predict(block)
+            start += len(block)
+    return labels
+
+
+@contextmanager
+def rows_counted_from(start: int) -> Iterator[None]:
+    """Make an error about a row of one block name its row in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.template, start + error.row) from None
