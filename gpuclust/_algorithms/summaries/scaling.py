@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._backends import backend_of
 from gpuclust._backends.devices import moved_beside
 from gpuclust._backends.transfer import to_host
 from gpuclust._typing import Array, HostArray
 
 SCALES = (None, "minmax", "standard")
 _BINS = 1 << 16
+#: Scaled values are held to the limit on any input, under which no cost overflows.
+_LARGEST = 1e60
+#: Under this, a sum of squares has lost digits to underflow.
+_SMALLEST_SSE = 1e-290
 
 #: ``fold(function, join)`` joins what the function makes of each block of rows and weights.
 Fold = Callable[[Callable[[Array, HostArray | None], Any], Callable[[Any, Any], Any]], Any]
@@ -25,8 +30,18 @@ class Scaling(NamedTuple):
     spread: HostArray
 
     def applied(self, rows: Array) -> Array:
-        """Return scaled rows."""
-        return (rows - moved_beside(self.offset, rows)) / moved_beside(self.spread, rows)
+        """Return scaled rows, or refuse them if they leave the range where costs are finite."""
+        with np.errstate(over="ignore"):
+            scaled = (rows - moved_beside(self.offset, rows)) / moved_beside(self.spread, rows)
+        if scaled.shape[0] and backend_of(scaled).largest_magnitude(scaled) > _LARGEST:
+            sizes = np.abs(to_host(scaled)).max(axis=0)
+            raise ValueError(
+                f"After scaling, a value is {sizes.max():.3g}, above the limit of {_LARGEST:g}: "
+                "its column had a spread of only "
+                f"{self.spread[sizes.argmax()]:.3g} in the rows that the scale was learnt from. "
+                "Fit again on rows that show each column's range."
+            )
+        return scaled
 
 
 class Moments(NamedTuple):
@@ -59,6 +74,11 @@ class Moments(NamedTuple):
         """Return a scaling. A constant column keeps its units."""
         if kind == "minmax":
             offset, spread = self.low, self.high - self.low
+        elif ((self.high > self.low) & (self.sse < _SMALLEST_SSE)).any():
+            raise ValueError(
+                "A column varies too little for float64 to hold its variance, so it cannot be "
+                "standardised. Rescale the data, or use minmax scaling."
+            )
         else:
             offset, spread = self.mean, np.sqrt(self.sse / self.weight)
         return Scaling(offset, np.where((self.high > self.low) & (spread > 0), spread, 1.0))
