@@ -10,6 +10,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import Birch, ClusterFeatures, linkage, metrics
 from gpuclust._algorithms.summaries import batch
+from gpuclust._algorithms.summaries.cftree import Limits
+from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
+from gpuclust._model.clusters import of_rows
 from tests.oracles import assert_same_tree, brute_neighbors, canonical, host, sse
 from tests.samples import SHAPES, sample
 
@@ -122,6 +125,32 @@ def test_scaling():
     assert_allclose(stream.scale_[:2], X[:4096, :2].std(axis=0))
     with pytest.raises(ValueError, match="scaled differently"):
         stream.merge(model)
+
+
+@pytest.mark.parametrize("spread", [1e-80, 1e-160, 1e-320])
+@pytest.mark.parametrize("n", [1, 3000])
+def test_rows_that_scale_out_of_range_are_refused(algorithm, spread, n):
+    model = Birch(scale="minmax", algorithm=algorithm).fit([[0, 0], [spread, 1], [0, 2]])
+    for call in (model.partial_fit, model.predict, model.transform):
+        with pytest.raises(ValueError, match="After scaling"):
+            call(sample("noise", n, 2))
+    assert model.partial_fit([[0, 3]]).subcluster_features_.count.sum() == 4
+
+
+def test_a_variance_that_underflows_is_refused():
+    with pytest.raises(ValueError, match="cannot be standardised"):
+        Birch(scale="standard").fit([[0, 0], [1e-170, 1], [0, 2]])
+
+
+@pytest.mark.parametrize("value", [1e200, np.inf, np.nan])
+@pytest.mark.parametrize("balanced", [False, True])
+def test_the_tree_stays_a_tree_when_costs_are_not_finite(value, balanced):
+    X = sample("noise", 600, 2)
+    X[::3] *= value
+    summary = TreeSummary.empty(2, Limits(0.0, 0.0, 3, NO_CAP, 1, balanced))
+    summary.insert(of_rows(X))
+    assert summary.subclusters().weight.sum() == len(X)
+    assert summary.tree.size.max() <= 3
 
 
 def test_refining_is_lloyds_iteration():

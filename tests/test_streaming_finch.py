@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, StreamingFINCH
 from gpuclust._algorithms.finch import REPRESENTATIVES
-from gpuclust._algorithms.following import hierarchy, level
+from gpuclust._algorithms.following import level
 from tests.oracles import canonical, host
 from tests.samples import SHAPES, P, sample
 
@@ -18,7 +18,7 @@ def assert_equals_batch(model, X):
     assert model.level_sizes_ == batch.level_sizes_
     assert_array_equal(host(model.partitions_), batch.partitions_)
     assert_array_equal(host(model.labels_), batch.labels_)
-    for ours, theirs in zip(model._levels(), batch._levels, strict=True):
+    for ours, theirs in zip(model._results.levels, batch._levels, strict=True):
         assert_array_equal(ours.clusters.mean, theirs.clusters.mean)
 
 
@@ -50,7 +50,7 @@ def test_many_dimensions_row_by_row(shape):
     model = StreamingFINCH().fit(X[:500]).partial_fit(X[500:600]).remove(range(0, 90, 3))
     for row in X[600:]:
         model.partial_fit(row[None])
-    assert model._hierarchy.rows.index.basis is not None
+    assert model._results.hierarchy.rows.index.basis is not None
     assert_equals_batch(model, X)
 
 
@@ -99,15 +99,13 @@ def test_refusals_change_nothing():
     assert_equals_batch(model, X)
 
 
-def test_an_interrupted_update_is_mended(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    model = StreamingFINCH().fit((X := sample("mixture", 200, 2))[:150])
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(hierarchy, "merge_runs", interrupt)
-        model.partial_fit(X[150:])
-    assert_equals_batch(model, X)
+@pytest.mark.parametrize(
+    "change", [{"metric": "cosine"}, {"p": 3.0}, {"representative": "prototype"}]
+)
+def test_the_metric_cannot_change_in_mid_stream(change):
+    model = StreamingFINCH().fit(P).set_params(**change)
+    with pytest.raises(ValueError, match=f"{next(iter(change))} cannot change"):
+        model.partial_fit(P)
 
 
 def test_ids_last_and_are_never_reused():

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import StreamingHAC, linkage, metrics
 from gpuclust._algorithms.summaries import window
+from gpuclust._model.clusters import blank, of_rows
 from tests.oracles import assert_same_tree, host, naive_window, sse
 from tests.samples import sample
 
@@ -80,6 +81,19 @@ def test_the_reference_values(dataset, name, k, least, method, variance, intra):
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         StreamingHAC(**options).fit(sample("noise", 20, 2))
+
+
+@pytest.mark.parametrize("value", [1e200, np.inf, np.nan])
+def test_a_window_refuses_costs_that_are_not_finite(value):
+    with pytest.raises(ValueError, match="overflow"):
+        window.Window("ward", 2, 4, blank(0, 2)).insert(of_rows(sample("noise", 9, 2) * value))
+
+
+def test_density_at_the_edge_of_the_range():
+    X, model = sample("noise", 5000, 2) * 1e59, StreamingHAC(linkage="density", min_window=5)
+    assert np.isfinite(model.fit(X, sample_weight=2.0**53).linkage_matrix_).all()
+    with pytest.raises(ValueError, match="at most 2"):
+        model.fit(X, sample_weight=1e30)
 
 
 def test_density_refuses_fractional_weights():

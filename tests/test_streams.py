@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FINCH, Birch, StreamingHAC
+from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._api import blocks
 from tests.oracles import canonical, sse
 from tests.samples import P, sample
@@ -84,6 +85,65 @@ def test_a_refused_batch_changes_nothing(make, monkeypatch, block):
     assert_same_summary(model.partial_fit(X[200:]), make().fit(X))
 
 
+def test_a_batch_refused_by_the_first_block_loses_no_earlier_row():
+    rows = 1 + 0.1 * sample("noise", 4400, 2)
+    model = Birch(threshold="isodata", n_clusters=None).partial_fit(rows[:4000])
+    with pytest.raises(ValueError, match="isodata"):
+        model.partial_fit(rows[4000:4200] - 501)
+    assert model.n_samples_seen_ == model.subcluster_features_.count.sum() == 4000
+    assert_same_summary(model.partial_fit(rows[4000:]), clone(model).partial_fit(rows))
+
+
+def test_tiny_batches_seldom_copy_the_summary(monkeypatch):
+    X, copies, copy = sample("noise", 8000, 2), [], Stream.copy
+    model = Birch(threshold=0.0, n_clusters=None).fit(X[:2000])
+    monkeypatch.setattr(Stream, "copy", lambda stream: copies.append(1) or copy(stream))
+    for row in X[2000:]:
+        model.partial_fit(row[None])
+    assert len(copies) == 1
+    assert_same_summary(model, clone(model).fit(X))
+
+
+def test_a_pickle_holds_no_rows_that_could_be_summarised():
+    model = StreamingHAC(1, min_window=1, compute_labels=False).partial_fit(X := P + np.pi)
+    assert X[1].tobytes() not in pickle.dumps(model)
+
+
+def test_the_summarys_parameters_cannot_change_in_mid_stream(make):
+    X = sample("mixture", 400, 3)
+    model = make().partial_fit(X[:200]).set_params(half_life=10)
+    for call in (
+        lambda: model.partial_fit(X),
+        model.partial_fit,
+        lambda: model.merge(make().fit(X)),
+    ):
+        with pytest.raises(ValueError, match="half_life cannot change"):
+            call()
+    with pytest.raises(ValueError, match="n_clusters=70 is more than the"):
+        model.set_params(half_life=None, n_clusters=70).partial_fit(X)
+    with pytest.warns(ConvergenceWarning, match="n_clusters=70 is more than the"):
+        model.partial_fit()
+    assert_same_summary(model.set_params(n_clusters=3).partial_fit(X[200:]), make().fit(X))
+
+
+def test_condensing_leaves_room_for_a_new_n_clusters():
+    X = sample("noise", 3000, 3)
+    model = Birch(max_subclusters=60).partial_fit(X[:50]).set_params(n_clusters=55)
+    assert {model.partial_fit(rows).n_clusters_ for rows in np.split(X, 10)} == {55}
+
+
+def test_a_window_takes_up_a_new_linkage():
+    X = sample("mixture", 400, 3)
+    model = StreamingHAC(3, min_window=15).partial_fit(X[:20]).set_params(linkage="inter")
+    assert_same_summary(model.partial_fit(X[20:]), clone(model).fit(X))
+
+
+def test_density_refuses_a_summary_of_fractional_weights(make):
+    model = make().fit(P, sample_weight=np.full(8, 0.3)).set_params(linkage="density")
+    with pytest.raises(ValueError, match="whole weights"):
+        model.partial_fit(P).labels_  # noqa: B018
+
+
 def test_float32_and_then_float64_far_away(make):
     first, second = sample("noise", 100, 2).astype("f4"), sample("noise", 100, 2, seed=1) + 1e9
     model = make().partial_fit(first).partial_fit(second)
@@ -101,7 +161,7 @@ def test_results_are_read_lazily_and_at_any_moment(make):
     model = make()
     with pytest.raises(NotFittedError):
         model.predict(P)
-    assert model.partial_fit(P[:1])._results.reading is None
+    assert "clustering" not in vars(model.partial_fit(P[:1])._results)
     assert (model.predict(P).tolist(), model.n_clusters_) == ([0] * 8, 1)
     assert not hasattr(make(compute_labels=False).fit(P), "labels_")
 

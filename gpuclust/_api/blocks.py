@@ -74,11 +74,11 @@ class Blocks:
         elif len(present := np.flatnonzero(self.weight[span])):
             yield gather(rows, moved_beside(present, rows)), self.weight[span][present]
 
-    def summarised(self, stream: Stream, device: Device, trail: Trail | None = None) -> Stream:
-        """Feed the rows to a stream, and return it."""
+    def summarised(self, stream: Stream, device: Device, log: Trail | None = None) -> Stream:
+        """Feed the rows to a stream, in place, and return it."""
         for block in self.read(device, stream.summary.breadth):
             for rows, weight in self.weighty(*block):
-                stream.feed(rows, weight, trail)
+                stream.feed(rows, weight, log)
         return stream
 
     def fold(

@@ -1,6 +1,5 @@
 """A Dask array or DataFrame, with the interface of ``Blocks``."""
 
-import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -134,7 +133,7 @@ def _join_any(join: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 
 def _summarise(empty: Stream, device: Device, blocks: Blocks) -> tuple[Stream, Any]:
-    return blocks.summarised(copy.deepcopy(empty), device).finished(), blocks.largest
+    return blocks.summarised(empty.copy(), device).finished(), blocks.largest
 
 
 def _merge(a: tuple[Stream, Any], b: tuple[Stream, Any]) -> tuple[Stream, Any]:

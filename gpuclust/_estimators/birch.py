@@ -8,8 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpuclust._algorithms.summaries.batch import BatchSummary, block_rows
 from gpuclust._algorithms.summaries.cftree import Limits
-from gpuclust._algorithms.summaries.labelling import Labeller
-from gpuclust._algorithms.summaries.reading import Plan
+from gpuclust._algorithms.summaries.global_clustering import GlobalParams
 from gpuclust._algorithms.summaries.scaling import SCALES, Calibration
 from gpuclust._algorithms.summaries.stream import Stream, Summary
 from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
@@ -86,6 +85,15 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
     (array([ 0.5,  4. , 20.5]), array([0, 0, 0, 1, 1]))
     """
 
+    _fixed_by_first_rows = (
+        "threshold",
+        "branching_factor",
+        "max_subclusters",
+        "scale",
+        "algorithm",
+        "half_life",
+    )
+
     def __init__(
         self,
         *,
@@ -123,14 +131,14 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         self.verbose = verbose
         self.device = device
 
-    def _plan(self) -> Plan:
+    def _global_params(self) -> GlobalParams:
         k, method = self.n_clusters, linkage_named(self.linkage)
         if k is not None and not hasattr(k, "fit_predict"):
             k = inputs.whole_number(k, "n_clusters")
         metric = row_metric(self.metric, self.p, "Birch")
         method.check(metric)
         how = inputs.one_of(self.global_clustering, "global_clustering", ("hierarchical", "kmeans"))
-        return Plan(
+        return GlobalParams(
             k,
             method.name,
             metric,
@@ -143,7 +151,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
 
     def _empty_stream(self, d: int) -> Stream:
         branching = inputs.whole_number(self.branching_factor, "branching_factor", 2)
-        rule, threshold, k = None, 0.0, self._plan().n_clusters
+        rule, threshold, k = None, 0.0, self._global_params().n_clusters
         if isinstance(self.threshold, str):
             rule = inputs.one_of(self.threshold, "threshold, if not a number,", ("auto", "isodata"))
         else:
@@ -166,33 +174,51 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
             calibration = Calibration(self.scale, rule == "isodata", seed_of(self.random_state))
         return Stream(summary, self._half_life(), calibration)
 
+    def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
+        assert not isinstance(stream.summary, Window)
+        k, limits = params.n_clusters, stream.summary.limits
+        if not isinstance(k, int) or k <= limits.fewest or limits.cap == NO_CAP:
+            return stream
+        if k > limits.cap:
+            raise ValueError(
+                f"n_clusters={k} is more than the {limits.cap} subclusters that this stream keeps. "
+                "Lower it, or call fit to start again."
+            )
+        stream = stream.caught_up().copy()
+        assert not isinstance(stream.summary, Window)
+        stream.summary.limits = stream.summary.limits._replace(fewest=k)
+        return stream
+
     def transform(self, X: Any) -> Array:
         """Return the distance from each row, after any scaling, to each subcluster's centre."""
-        finder = Labeller(self._reading.stream.scaling, self._reading.subclusters.mean)
-        source, m = self._checked_source(X, self._home, "transform"), len(finder.centres)
+        finder = self._fitted_results.finder
+        source = self._checked_source(X, self._results.home, "transform")
+        m = len(finder.centres)
         return source.map(finder.distances, self.device, m, width=m)
 
     @property
     def threshold_(self) -> float:
         """A radius that no subcluster exceeds: ``threshold``, until the summary is condensed."""
-        summary, held = self._reading.stream.summary, self._reading.subclusters
+        summary, held = self._clustering.stream.summary, self._clustering.subclusters
         assert not isinstance(summary, Window)
-        threshold, price = summary.limits[:2]
-        grown = math.sqrt(max(price, (held.sse / held.weight).max())) if price else 0.0
-        return max(threshold, grown)
+        threshold = summary.limits.threshold
+        ward_threshold = summary.limits.price
+        if ward_threshold == 0:
+            return threshold
+        return max(threshold, math.sqrt(max(ward_threshold, (held.sse / held.weight).max())))
 
     @property
     def offset_(self) -> Array:
         """What scaling takes from each column."""
-        scaling = self._reading.stream.scaling
+        scaling = self._clustering.stream.scaling
         return self._fitted_array(scaling.offset if scaling else np.zeros(self.n_features_in_))
 
     @property
     def scale_(self) -> Array:
         """What scaling then divides each column by."""
-        scaling = self._reading.stream.scaling
+        scaling = self._clustering.stream.scaling
         return self._fitted_array(scaling.spread if scaling else np.ones(self.n_features_in_))
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._reading.subclusters.rank)
+        return len(self._clustering.subclusters.rank)

@@ -1,47 +1,27 @@
 """``StreamingFINCH``."""
 
 import copy
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.finch import REPRESENTATIVES, Level, natural_size, partitions, refined
+from gpuclust._algorithms.finch import REPRESENTATIVES, partitions
 from gpuclust._algorithms.following.hierarchy import Hierarchy
-from gpuclust._algorithms.groups import distinct_rows
-from gpuclust._algorithms.lineage import inherited
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.devices import Home, device_name
 from gpuclust._backends.transfer import to_host
-from gpuclust._estimators.base import Clusterer, FittedRows
+from gpuclust._estimators.base import FittedRows
+from gpuclust._estimators.incremental import Incremental
+from gpuclust._estimators.streaming_finch_results import HierarchyResults
 from gpuclust._model.metrics import Metric, MetricLike
 from gpuclust._typing import Array, Device, HostArray
 
 
-class Named(NamedTuple):
-    """The id of each row's cluster, when ``cluster_ids_`` was last read."""
-
-    row_ids: HostArray
-    ids: HostArray
-
-
-@dataclass
-class Results:
-    """A private cache of what has been read since the rows last changed."""
-
-    n_clusters: int | None
-    named: Named | None = None
-    read: dict[str, Any] = field(default_factory=dict, compare=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out what can be worked out again."""
-        return vars(self) | {"read": {}}
-
-
-class StreamingFINCH(Clusterer):
+class StreamingFINCH(Incremental[HierarchyResults]):
     """FINCH over rows that come and go. Every level always equals :class:`FINCH` on those held.
 
     Rows get the ids 0, 1, 2... as they come. The model holds a copy of them, on the host.
@@ -81,8 +61,7 @@ class StreamingFINCH(Clusterer):
     (array([0, 0, 1, 1, 2, 2]), array([2, 3, 4, 5, 6, 7]))
     """
 
-    _hierarchy: Hierarchy
-    _results: Results
+    _fixed_by_first_rows = ("metric", "p", "representative")
 
     def __init__(
         self,
@@ -106,18 +85,32 @@ class StreamingFINCH(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start afresh with these rows."""
         with progress.shown(self.verbose, "StreamingFINCH", 1, "batches"):
-            return self._add(X, fresh=True)
+            return self._start_with(X, whole=True)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows, and bring every level up to date. A refused batch changes nothing."""
-        return self._add(X, fresh="_hierarchy" not in vars(self), whole=False)
+        """Add rows, and bring every level up to date. A call that fails changes nothing."""
+        if not self._is_started:
+            return self._start_with(X, whole=False)
+        self._check_fixed_params()
+        n_clusters, max_rows = self._checked_sizes()
+        results = self._current
+        hierarchy = results.hierarchy
+        rows, like = self._checked_rows(X, hierarchy.metric, first=False, whole=False)
+        self._check_columns(X, reset=False)
+        hierarchy.add(rows, max_rows, like, self.device, results.mark_dirty())
+        self._results = HierarchyResults(Home.of(X), hierarchy, n_clusters, results.lineage)
+        return self
 
     def remove(self, row_ids: Any) -> Self:
-        """Remove rows by id, and bring every level up to date."""
-        slots, wanted = np.unique(self._slots(row_ids)), self._wanted()
-        self._results = Results(wanted, self._results.named)
-        like = np.empty(0) if self._home.sample is None else inputs.as_array(self._home.sample)
-        self._hierarchy.remove(slots, like, self.device)
+        """Remove rows by id, and bring every level up to date. A failure changes nothing."""
+        slots = np.unique(self._slots(row_ids))
+        self._check_fixed_params()
+        n_clusters, _ = self._checked_sizes()
+        results = self._current
+        home = results.home
+        like = np.empty(0) if home.sample is None else inputs.as_array(home.sample)
+        results.hierarchy.remove(slots, like, self.device, results.mark_dirty())
+        self._results = HierarchyResults(home, results.hierarchy, n_clusters, results.lineage)
         return self
 
     def lookup(self, row_ids: Any) -> Array:
@@ -126,106 +119,102 @@ class StreamingFINCH(Clusterer):
         This takes time only for the rows asked about. An id stays with its cluster as that grows
         or shrinks, goes with the larger part in a split or a merge, and is never reused.
         """
-        return self._home.receive(self._held.names_above(self._slots(row_ids)))
+        results = self._current
+        return results.home.receive(results.hierarchy.cluster_ids_above(self._slots(row_ids)))
 
     def cut(self, n_clusters: int) -> Self:
         """Return a fitted copy with another number of clusters, from the same levels."""
-        k = inputs.cluster_count(n_clusters, self._held.rows.count)
+        results = self._current
+        k = inputs.cluster_count(n_clusters, results.hierarchy.rows.count)
         twin = self._fitted_copy(n_clusters=k)
-        twin._hierarchy, twin._results = copy.deepcopy(self._held), Results(k, self._results.named)
-        return twin._warned()
+        twin._results = replace(results, hierarchy=copy.deepcopy(results.hierarchy), n_clusters=k)
+        twin._results.warn_if_few_distinct()
+        return twin
 
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest row held."""
-        if len(self._labels()) == 0:
+        results = self._current
+        if len(results.labels) == 0:
             raise NotFittedError("All the rows have been removed.")
-        fitted = FittedRows(self._rows(), self._held.metric, self._home)
-        return fitted.labels_for(self, X, self._labels())
+        fitted = FittedRows(results.rows, results.hierarchy.metric, results.home)
+        return fitted.labels_for(self, X, results.labels)
 
     @property
     def labels_(self) -> Array:
         """The label of each row held."""
-        labels = self._labels()
-        return self._home.receive(labels.copy())
+        return self._fitted_array(self._current.labels)
 
     @property
     def n_clusters_(self) -> int:
         """The number of clusters, which is less than was asked for while rows are too few."""
-        return int(self._labels().max(initial=-1)) + 1
+        return int(self._current.labels.max(initial=-1)) + 1
 
     @property
     def partitions_(self) -> Array:
         """Every level's labels, finest first."""
-        levels = self._levels()
-        return self._home.receive(partitions(levels, np.arange(self._held.rows.count)))
+        results = self._current
+        own = np.arange(results.hierarchy.rows.count)
+        return results.home.receive(partitions(results.levels, own))
 
     @property
     def level_sizes_(self) -> list[int]:
         """The number of clusters at each level."""
-        return [level.count for level in self._held.levels[1:-1]]
+        return self._current.level_sizes
 
     @property
     def row_ids_(self) -> Array:
         """The ids of the rows held."""
-        ids = self._row_ids()
-        return self._home.receive(ids)
+        return self._fitted_array(self._current.hierarchy.row_ids())
 
     @property
     def n_samples_seen_(self) -> int:
         """The number of rows ever added."""
-        return self._held.seen
+        return self._current.hierarchy.n_rows_seen
 
     @property
     def cluster_ids_(self) -> Array:
         """For each label, an id that lasts from one read of this attribute to the next."""
-        labels, rows, results = self._labels(), self._row_ids(), self._results
-        if "ids" not in results.read:
-            last = results.named or Named(rows[:0], rows[:0])
-            _, now, before = np.intersect1d(rows, last.row_ids, True, return_indices=True)
-            ids, self._hierarchy.issued = inherited(
-                self.n_clusters_,
-                labels[now],
-                last.ids[before],
-                np.ones(len(now)),
-                self._held.issued,
-            )
-            results.read["ids"], results.named = ids, Named(rows, ids[labels])
-        return self._home.receive(results.read["ids"].copy())
+        return self._fitted_array(self._current.cluster_ids)
 
     @property
-    def _held(self) -> Hierarchy:
-        if "_hierarchy" not in vars(self):
-            raise NotFittedError(
-                "This StreamingFINCH instance is not fitted yet. Call partial_fit."
-            )
-        self._hierarchy.mend()
-        return self._hierarchy
+    def _current(self) -> HierarchyResults:
+        """The results, after going back from any update that failed."""
+        results = self._fitted_results
+        if results.undo is not None:
+            results = self._results = results.rolled_back()
+        return results
 
-    def _add(self, X: Any, fresh: bool, whole: bool = True) -> Self:
-        wanted, most = self._wanted(), self.max_samples
-        if most is not None:
-            most = inputs.whole_number(most, "max_samples", wanted or 1)
-        metric = self._metric() if fresh else self._hierarchy.metric
+    def _start_with(self, X: Any, whole: bool) -> Self:
+        n_clusters, max_rows = self._checked_sizes()
+        metric = self._metric()
+        rows, like = self._checked_rows(X, metric, first=True, whole=whole)
+        hierarchy = Hierarchy(rows.shape[1], metric, self.representative)
+        hierarchy.add(rows, max_rows, like, self.device, hierarchy.undo_log())
+        results = HierarchyResults(Home.of(X), hierarchy, n_clusters)
+        if whole:
+            results.warn_if_few_distinct()
+        return self._start(X, results, device_name(like))
+
+    def _checked_rows(
+        self, X: Any, metric: Metric, first: bool, whole: bool
+    ) -> tuple[HostArray, Array]:
+        """Return the rows after the metric's transform, and an array on the device to search on."""
         with inputs.working_rows(X, self.device, metric, None if whole else 0) as given:
-            if fresh:
+            if first:
                 inputs.check_values(given)
             if whole:
-                inputs.cluster_count(wanted or 1, given.shape[0])
+                inputs.cluster_count(self.n_clusters or 1, given.shape[0])
                 inputs.warn_if_distances(given)
-            rows, like = to_host(inputs.transformed(given, metric, unit=False)), given[:1, 0]
-        self._check_columns(X, reset=fresh)
-        if fresh:
-            self._hierarchy = Hierarchy(rows.shape[1], metric, self.representative)
-            self.device_ = device_name(like)
-        self._results = Results(wanted, None if fresh else self._results.named)
-        self._home = Home.of(X)
-        self._hierarchy.add(rows, most, like, self.device)
-        return self._warned() if whole else self
+            return to_host(inputs.transformed(given, metric, unit=False)), given[:1, 0]
 
-    def _wanted(self) -> int | None:
-        return (
-            None if self.n_clusters is None else inputs.whole_number(self.n_clusters, "n_clusters")
-        )
+    def _checked_sizes(self) -> tuple[int | None, int | None]:
+        """Return ``n_clusters`` and ``max_samples``."""
+        n_clusters, max_rows = self.n_clusters, self.max_samples
+        if n_clusters is not None:
+            n_clusters = inputs.whole_number(n_clusters, "n_clusters")
+        if max_rows is not None:
+            max_rows = inputs.whole_number(max_rows, "max_samples", n_clusters or 1)
+        return n_clusters, max_rows
 
     def _metric(self) -> Metric:
         inputs.one_of(self.representative, "representative", REPRESENTATIVES)
@@ -237,41 +226,11 @@ class StreamingFINCH(Clusterer):
             )
         return metric
 
-    def _warned(self) -> Self:
-        if (k := self._results.n_clusters or 1) > max(self.level_sizes_, default=1):
-            inputs.warn_if_few_distinct(k, distinct_rows(self._rows()))
-        return self
-
     def _slots(self, row_ids: Any) -> HostArray:
         ids = np.atleast_1d(to_host(inputs.as_array(row_ids, "row_ids")))
         if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
             raise ValueError("row_ids must be a list of whole numbers.")
-        slots = self._held.slots_of(ids.astype(np.int64))
+        slots = self._current.hierarchy.slots_of(ids.astype(np.int64))
         if (slots < 0).any():
             raise ValueError(f"No row with the id {ids[slots < 0][0]} is held.")
         return slots
-
-    def _remembered(self, name: str, make: Any) -> Any:
-        held, read = self._held, self._results.read
-        if name not in read:
-            read[name] = make(held)
-        return read[name]
-
-    def _row_ids(self) -> HostArray:
-        return self._held.rows.clusters.rank[self._held.rows.in_order()]
-
-    def _rows(self) -> Array:
-        return self._remembered("rows", Hierarchy.held_rows)
-
-    def _levels(self) -> list[Level]:
-        levels: list[Level] = self._remembered("levels", Hierarchy.as_batch)
-        return levels
-
-    def _labels(self) -> HostArray:
-        def label(held: Hierarchy) -> Array:
-            levels, n, k = self._levels(), held.rows.count, self._results.n_clusters
-            k = natural_size([level.clusters for level in levels], n) if k is None else min(k, n)
-            return refined(self._rows, np.arange(n), levels, max(k, 1), held.metric)
-
-        labels: HostArray = self._remembered("labels", label)
-        return labels

@@ -1,8 +1,8 @@
 """``StreamingHAC``."""
 
-from gpuclust._algorithms.summaries.reading import Plan
+from gpuclust._algorithms.summaries.global_clustering import GlobalParams
 from gpuclust._algorithms.summaries.stream import Stream
-from gpuclust._algorithms.summaries.window import Window
+from gpuclust._algorithms.summaries.window import WINDOW_LINKAGES, Window, check_weights
 from gpuclust._api import inputs
 from gpuclust._estimators.summarising import Summarising
 from gpuclust._model.clusters import blank
@@ -10,7 +10,6 @@ from gpuclust._model.linkages import linkage_named
 from gpuclust._model.metrics import Metric
 from gpuclust._typing import Device
 
-_LINKAGES = ("ward", "centroid", "density", "intra", "inter", "linear_sum")
 _EUCLIDEAN = Metric("euclidean")
 
 
@@ -56,6 +55,8 @@ class StreamingHAC(Summarising):
     (array([ 1., 10.]), array([1]))
     """
 
+    _fixed_by_first_rows = ("min_window", "max_window", "half_life")
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -77,22 +78,40 @@ class StreamingHAC(Summarising):
         self.verbose = verbose
         self.device = device
 
-    def _plan(self) -> Plan:
+    def _global_params(self) -> GlobalParams:
         k = inputs.whole_number(self.n_clusters, "n_clusters")
-        return Plan(k, linkage_named(self.linkage, _LINKAGES).name, _EUCLIDEAN, None, self.device)
+        return GlobalParams(
+            k, linkage_named(self.linkage, WINDOW_LINKAGES).name, _EUCLIDEAN, None, self.device
+        )
 
     def _empty_stream(self, d: int) -> Stream:
-        k, most = self._plan().n_clusters, self.max_window
-        if most is not None:
-            most = inputs.whole_number(most, "max_window", 2)
+        k, max_size = self._global_params().n_clusters, self.max_window
+        if max_size is not None:
+            max_size = inputs.whole_number(max_size, "max_window", 2)
         if self.min_window is not None:
-            least = inputs.whole_number(self.min_window, "min_window")
+            min_size = inputs.whole_number(self.min_window, "min_window")
         else:
-            least = max(100, 10 * k) if most is None else max(most // 2, k)
-        most = most or 2 * least
-        if not k <= least < most:
+            min_size = max(100, 10 * k) if max_size is None else max(max_size // 2, k)
+        max_size = max_size or 2 * min_size
+        if not k <= min_size < max_size:
             raise ValueError(
                 f"It must hold that n_clusters <= min_window < max_window, but they are {k}, "
-                f"{least} and {most}."
+                f"{min_size} and {max_size}."
             )
-        return Stream(Window(self.linkage, least, most, blank(0, d)), self._half_life())
+        return Stream(Window(self.linkage, min_size, max_size, blank(0, d)), self._half_life())
+
+    def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
+        window = stream.summary
+        assert isinstance(window, Window)
+        if params.n_clusters > window.min_size:
+            raise ValueError(
+                f"n_clusters={params.n_clusters} is more than the {window.min_size} clusters that "
+                "this stream's window merges down to. Lower it, or call fit to start again."
+            )
+        if params.linkage == window.linkage:
+            return stream
+        stream = stream.caught_up().copy()
+        assert isinstance(stream.summary, Window)
+        check_weights(stream.subclusters().weight, params.linkage)
+        stream.summary.linkage = params.linkage
+        return stream

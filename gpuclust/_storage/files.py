@@ -8,24 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from gpuclust._api.hierarchy import as_tree
 from gpuclust._backends.memory import require
-from gpuclust._estimators.agglomerative import AgglomerativeClustering
-from gpuclust._estimators.birch import Birch
-from gpuclust._estimators.finch import FINCH
 from gpuclust._estimators.preparation import Preparation
-from gpuclust._estimators.streaming_finch import StreamingFINCH
-from gpuclust._estimators.streaming_hac import StreamingHAC
-from gpuclust._estimators.summarising import Latest, Summarising
+from gpuclust._storage import format1
+from gpuclust._storage.archive import HEADER, decoded, members_of, write_members
 from gpuclust._storage.atomic import replacing
-from gpuclust._storage.records import Unstorable, decoded_fields, encoded
-from gpuclust._typing import HostArray
+from gpuclust._storage.estimators import contents_of, model_of
+from gpuclust._storage.record import State
 
-VERSION = 1
-_ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (AgglomerativeClustering, Birch, FINCH, StreamingFINCH, StreamingHAC)
-}
+VERSION = 2
+#: The parameters of a preparation that say how a table is read, and change no value.
+_READING_ONLY = {"columns", "missing"}
 Path = str | os.PathLike[str]
 
 
@@ -56,40 +49,18 @@ def load(path: Path) -> Any:
     """
     model, notes = read(path)
     preparation = Preparation(**notes.get("preparation", {}))
-    if preparation.fill is None and preparation.spread is None:
+    given = {name for name, value in preparation.get_params().items() if value is not None}
+    if given <= _READING_ONLY:
         return model
     return Pipeline([("prepare", preparation), ("cluster", model)])
 
 
 def write(model: Any, path: Path, notes: dict[str, Any]) -> None:
-    """Save an estimator with notes that are JSON already."""
-    if type(model) not in _ESTIMATORS.values():
-        raise TypeError(f"Only gpuclust's estimators can be saved, not {type(model).__name__}.")
-    if getattr(model, "_chunks", None) is not None:
-        raise TypeError("This FINCH cannot be saved: its rows are in Dask. Store its labels_.")
-    parameters = model.get_params(deep=False)
-    state = {name: value for name, value in vars(model).items() if name not in parameters}
-    if isinstance(model, Summarising) and "_latest" in state:
-        state["_latest"] = Latest(nearest=model._settled().nearest)
-    state = {name: value for name, value in state.items() if "sklearn" not in name}
-    arrays: list[HostArray] = []
-    header = {"format": "gpuclust", "version": VERSION, "estimator": type(model).__name__}
-    header |= {"parameters": _each(parameters, arrays), "state": _each(state, arrays)}
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr("model.json", json.dumps(header | {"notes": notes}, indent=1))
-        for number, array in enumerate(arrays):
-            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-
-
-def _each(values: dict[str, Any], arrays: list[HostArray]) -> dict[str, Any]:
-    stored = {}
-    for name, value in values.items():
-        try:
-            stored[name] = encoded(value, arrays)
-        except Unstorable as kind:
-            raise TypeError(f"{name} cannot be saved: it holds a {kind}, not data.") from None
-    return stored
+    """Save an estimator with notes, which may be any plain values."""
+    contents = {"format": "gpuclust", "version": VERSION, **contents_of(model), "notes": notes}
+    header, arrays = members_of(contents)
+    with replacing(path) as stream:
+        write_members(stream, header, arrays)
 
 
 def read(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -101,11 +72,11 @@ def read(path: Path) -> tuple[Any, dict[str, Any]]:
             with zipfile.ZipFile(stream) as archive:
                 if sum(member.file_size for member in archive.infolist()) > size:
                     raise ValueError("it claims to hold more than its size")
-                header = json.loads(archive.read("model.json"))
+                header = json.loads(archive.read(HEADER))
                 if header["format"] != "gpuclust":
                     raise ValueError("it has another format")
                 if header["version"] <= VERSION:
-                    return _rebuilt(header, archive), dict(header["notes"])
+                    return _model_and_notes(header, archive)
         except Exception as error:  # Damage shows in ways that cannot be listed.
             message = f"{os.fspath(path)} is damaged, or is not a gpuclust model ({error})."
             raise ValueError(message) from error
@@ -115,15 +86,21 @@ def read(path: Path) -> tuple[Any, dict[str, Any]]:
     )
 
 
-def _rebuilt(header: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-    arrays = []
-    for number in range(len(archive.infolist()) - 1):
-        with archive.open(f"{number}.npy") as member:
-            arrays.append(np.lib.format.read_array(member, allow_pickle=False))
-            member.read()  # The checksum is tested at the end.
-    columns = header["state"].get("n_features_in_", 0)
-    model: Any = _ESTIMATORS[header["estimator"]](**decoded_fields(header["parameters"], arrays, 0))
-    vars(model).update(decoded_fields(header["state"], arrays, columns))
-    if "linkage_matrix_" in vars(model):
-        as_tree(model.linkage_matrix_)
-    return model
+def _model_and_notes(header: State, archive: zipfile.ZipFile) -> tuple[Any, dict[str, Any]]:
+    if header["version"] == 1:
+        contents = format1.migrated(header, archive)
+    else:
+        contents = decoded(header, archive)
+    model = model_of(contents)
+    notes = dict(contents["notes"])
+    _check_preparation(Preparation(**notes.get("preparation", {})))
+    return model, notes
+
+
+def _check_preparation(preparation: Preparation) -> None:
+    vectors = (preparation.fill, preparation.offset, preparation.spread)
+    given = [values for values in vectors if values is not None]
+    if len({len(values) for values in given}) > 1 or not np.isfinite(given).all():
+        raise ValueError("its preparation does not have a number for each column")
+    if preparation.spread and (preparation.offset is None or min(preparation.spread) <= 0):
+        raise ValueError("its preparation's scaling is impossible")

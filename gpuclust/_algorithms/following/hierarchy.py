@@ -1,6 +1,6 @@
 """Carry a change of rows up through the levels."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,31 +11,24 @@ from gpuclust._algorithms.following.nodes import (
     CHANGED,
     CLEAN,
     DEAD,
-    LIVE,
-    USED,
+    N_CHANGED,
+    N_IDS_ISSUED,
+    N_LIVE,
+    N_REMOVED,
+    N_USED,
     Regrouped,
-    empty_nodes,
     families,
     regroup,
 )
+from gpuclust._algorithms.following.undo import Snapshot, UndoLog
 from gpuclust._backends.cpu.runs import merge_runs
 from gpuclust._model.clusters import of_rows, picked, subset
+from gpuclust._model.criteria import Criterion
 from gpuclust._model.metrics import Metric, directions
+from gpuclust._search.partners import pair_costs
 from gpuclust._typing import Array, Device, HostArray
 
 _NOTHING = np.empty(0, np.int64)
-
-
-class Snapshot(NamedTuple):
-    """All that a hierarchy needs to be built again."""
-
-    rows: HostArray
-    row_ids: HostArray
-    names: list[HostArray]  # of the nodes at each level above the rows, in order of rank
-    metric: Metric
-    representative: str
-    seen: int
-    issued: int
 
 
 class Hierarchy:
@@ -44,30 +37,68 @@ class Hierarchy:
     def __init__(self, d: int, metric: Metric, representative: str) -> None:
         self.metric, self.representative = metric, representative
         self.levels = [Level(d, 64, rows=True, own_centres=False, own_points=metric.is_angular)]
-        self.seen = 0  # rows, and so the next row's id
-        self.issued = 0  # names
+        self.n_rows_seen = 0  # and so the next row's id
+        self.n_ids_issued = 0
         self.oldest = 0  # no live row has an earlier slot
-        self.torn = False  # while an update is under way
+
+    def undo_log(self) -> UndoLog:
+        """Return an empty log for the next update."""
+        return UndoLog(self.levels, self.n_rows_seen, self.n_ids_issued)
 
     def snapshot(self) -> Snapshot:
-        """Return the rows and the names."""
-        self.mend()
-        names = [level.nodes.name[level.in_order()] for level in self.levels[1:]]
-        ids, how = self.rows.clusters.rank[self.rows.in_order()], (self.metric, self.representative)
-        return Snapshot(self.held_rows(), ids, names, *how, self.seen, self.issued)
+        """Return the rows, the links and the lasting ids."""
+        links = [
+            level.positions()[level.nodes.link[level.in_order()]] for level in self.levels[:-1]
+        ]
+        return Snapshot(
+            rows=self.held_rows(),
+            row_ids=self.row_ids(),
+            first_neighbors=links,
+            cluster_ids=[level.nodes.cluster_id[level.in_order()] for level in self.levels[1:]],
+            metric=self.metric,
+            representative=self.representative,
+            n_rows_seen=self.n_rows_seen,
+            n_ids_issued=self.n_ids_issued,
+        )
 
     @classmethod
-    def restored(cls, snapshot: Snapshot) -> Self:
-        """Return the hierarchy of a snapshot."""
+    def rebuild(cls, snapshot: Snapshot) -> Self:
+        """Return the hierarchy of a snapshot. It searches only if the snapshot has no links."""
         whole = cls(snapshot.rows.shape[1], snapshot.metric, snapshot.representative)
-        whole.add(snapshot.rows, None, _NOTHING, "auto")
-        for level in whole.levels:  # So far, a rank is a row's place.
-            live, level.mirror = level.in_order(), None
-            level.clusters.rank[live] = snapshot.row_ids[level.clusters.rank[live]]
-        for level, names in zip(whole.levels[1:], snapshot.names, strict=True):
-            level.nodes.name[level.in_order()] = names
-        whole.seen, whole.issued = snapshot.seen, snapshot.issued
+        whole.n_rows_seen = snapshot.n_rows_seen
+        whole.n_ids_issued = snapshot.n_ids_issued
+        slots = whole._append(snapshot.rows, snapshot.row_ids)
+        if snapshot.first_neighbors is None:
+            whole._update(slots, _NOTHING, _NOTHING, "auto", whole.undo_log())
+        else:
+            whole._follow(snapshot.first_neighbors)
+
+        # If a search broke a tie in another way, a level may have another size. It keeps new ids.
+        n_restored = 0
+        for level, ids in zip(whole.levels[1:], snapshot.cluster_ids, strict=False):
+            if len(ids) == level.count:
+                level.nodes.cluster_id[level.in_order()] = ids
+                n_restored += 1
+        if n_restored == len(whole.levels) - 1:
+            whole.n_ids_issued = snapshot.n_ids_issued
         return whole
+
+    def _follow(self, first_neighbors: list[HostArray]) -> None:
+        """Build the levels over fresh rows from given links. Here a slot is also a position."""
+        criterion = Criterion(power=self.metric.power)
+        for depth, link in enumerate(first_neighbors):
+            level = self.levels[depth]
+            if len(link) != level.count:
+                raise ValueError(f"level {depth} does not have a first neighbour for each node")
+            slots = np.arange(level.count)
+            level.nodes.link[slots] = link
+            level.nodes.d2[slots] = pair_costs(level.points, slots, level.points, link, criterion)
+            self.levels.append(self._empty_level())
+            self._regroup(depth + 1, slots, _NOTHING, self.undo_log())
+        top = self.levels[-1]
+        if top.count > 1:
+            raise ValueError("the levels do not end in one cluster")
+        top.nodes.state[: top.count] = CLEAN
 
     @property
     def rows(self) -> Level:
@@ -76,44 +107,44 @@ class Hierarchy:
 
     def slots_of(self, ids: HostArray) -> HostArray:
         """Return the slot of each row, or -1 if it is not held."""
-        rank, used = self.rows.clusters.rank, self.rows.nodes.counters[USED]
+        rank, used = self.rows.clusters.rank, self.rows.nodes.counters[N_USED]
         slots = np.minimum(np.searchsorted(rank[:used], ids), max(used - 1, 0))
         return np.where((rank[slots] == ids) & (self.rows.nodes.state[slots] != DEAD), slots, -1)
 
-    def add(self, rows: HostArray, most: int | None, like: Array, device: Device) -> None:
-        """Add rows, after the metric's linear transform, and keep only the latest ``most``."""
-        self.mend()
-        skipped = 0 if most is None else max(0, len(rows) - most)
-        rows, n = rows[skipped:], len(rows) - skipped
-        self._reserve(0, n)
-        level, first = self.rows, int(self.rows.nodes.counters[USED])
-        new, gone = np.arange(first, first + n), self._eldest(level.count + n - (most or 2**62))
-        level.clusters.mean[new], level.clusters.rank[new] = (
-            rows,
-            new + (self.seen + skipped - first),
-        )
-        if self.metric.is_angular:
-            level.points.mean[new] = directions(rows)[0]
-        self.torn, self.seen = True, self.seen + skipped + n
-        level.nodes.counters[USED] += n
-        level.nodes.state[new] = CHANGED
-        self._update(new, gone, like, device)
+    def add(
+        self, rows: HostArray, max_rows: int | None, like: Array, device: Device, undo: UndoLog
+    ) -> None:
+        """Add rows, after the metric's linear transform, and keep only the latest ``max_rows``."""
+        ids = np.arange(self.n_rows_seen, self.n_rows_seen + len(rows))
+        self.n_rows_seen += len(rows)
+        if max_rows is not None:
+            rows, ids = rows[-max_rows:], ids[-max_rows:]
+        new = self._append(rows, ids)
+        gone = _NOTHING if max_rows is None else self._eldest(self.rows.count - max_rows)
+        self._update(new, gone, like, device, undo)
 
-    def remove(self, slots: HostArray, like: Array, device: Device) -> None:
+    def remove(self, slots: HostArray, like: Array, device: Device, undo: UndoLog) -> None:
         """Remove the rows in some distinct live slots."""
-        self.mend()
-        self.torn = True
-        self._update(_NOTHING, slots, like, device)
+        self._update(_NOTHING, slots, like, device, undo)
 
-    def mend(self) -> None:
-        """Start again from the rows if an update was interrupted."""
-        if self.torn:
-            level, live = self.rows, np.flatnonzero(self.rows.nodes.state != DEAD)
-            used, level.nodes = level.nodes.counters[USED], empty_nodes(level.clusters.weight)
-            level.index = level.mirror = None
-            level.nodes.state[live], level.nodes.counters[USED] = CHANGED, used
-            self.levels, self.oldest = [level], 0
-            self._update(live, _NOTHING, _NOTHING, "cpu")
+    def _append(self, rows: HostArray, ids: HostArray) -> HostArray:
+        """Store rows, with no links yet, and return their slots."""
+        self._reserve(0, len(rows))
+        level = self.rows
+        first = int(level.nodes.counters[N_USED])
+        slots = np.arange(first, first + len(rows))
+        level.clusters.mean[slots] = rows
+        level.clusters.rank[slots] = ids
+        if self.metric.is_angular:
+            level.points.mean[slots] = directions(rows)[0]
+        level.nodes.counters[N_USED] += len(rows)
+        level.nodes.counters[N_LIVE] += len(rows)
+        level.nodes.state[slots] = CHANGED
+        return slots
+
+    def row_ids(self) -> HostArray:
+        """Return the ids of the rows, oldest first."""
+        return self.rows.clusters.rank[self.rows.in_order()]
 
     def held_rows(self) -> HostArray:
         """Return the rows, oldest first: a view, unless some between them are gone."""
@@ -121,22 +152,21 @@ class Hierarchy:
         whole = len(live) and live[-1] - live[0] == len(live) - 1
         return rows[live[0] : live[-1] + 1] if whole else rows[live]
 
-    def names_above(self, slots: HostArray) -> HostArray:
-        """Return the name of each row's cluster at each level that has several."""
-        names = np.empty((len(slots), max(0, len(self.levels) - 2)), np.int64)
-        for depth in range(names.shape[1]):
+    def cluster_ids_above(self, slots: HostArray) -> HostArray:
+        """Return the id of each row's cluster at each level that has several."""
+        ids = np.empty((len(slots), max(0, len(self.levels) - 2)), np.int64)
+        for depth in range(ids.shape[1]):
             slots = self.levels[depth].nodes.parent[slots]
-            names[:, depth] = self.levels[depth + 1].nodes.name[slots]
-        return names
+            ids[:, depth] = self.levels[depth + 1].nodes.cluster_id[slots]
+        return ids
 
     def as_batch(self) -> list[finch.Level]:
         """Return what ``levels_of`` would, for the rows held."""
         slots, levels = self.rows.in_order(), []
         for lower, upper in zip(self.levels[:-2], self.levels[1:-1], strict=True):
-            order, slots = upper.in_order(), lower.nodes.parent[slots]
-            label = np.empty_like(upper.buffer)
-            label[order] = np.arange(len(order))
-            levels.append(finch.Level(label[slots], subset(upper.clusters, order)))
+            slots = lower.nodes.parent[slots]
+            clusters = subset(upper.clusters, upper.in_order())
+            levels.append(finch.Level(upper.positions()[slots], clusters))
         return levels
 
     def _eldest(self, count: int) -> HostArray:
@@ -162,16 +192,21 @@ class Hierarchy:
             upper.nodes.child[:] = moved[upper.nodes.child]
         self.levels[depth] = level
 
-    def _update(self, changed: HostArray, gone: HostArray, like: Array, device: Device) -> None:
+    def _update(
+        self, changed: HostArray, gone: HostArray, like: Array, device: Device, undo: UndoLog
+    ) -> None:
+        undo.removed_rows.append((self.rows, gone))
         self.rows.nodes.state[gone] = DEAD
-        self.rows.nodes.counters[LIVE] += len(changed) - len(gone)
+        self.rows.nodes.counters[N_LIVE] -= len(gone)
         depth = 0
         while len(changed) or len(gone):
             level = self.levels[depth]
             if level.count < 2:
                 del self.levels[depth + 1 :]
-                nodes, level.index, level.mirror = level.nodes, None, None
-                nodes.state[changed], nodes.parent[:], nodes.link[:] = CLEAN, -1, -1
+                level.index = level.mirror = None
+                level.nodes.state[changed] = CLEAN
+                level.nodes.parent[:] = -1
+                level.nodes.link[:] = -1
                 break
             if depth + 1 == len(self.levels):
                 changed = np.flatnonzero(level.nodes.state != DEAD)
@@ -179,8 +214,7 @@ class Hierarchy:
                 self.levels.append(self._empty_level())
             members = self._relink(level, self.levels[depth + 1], changed, gone, like, device)
             depth += 1
-            changed, gone = self._regroup(depth, members, gone)
-        self.torn = False
+            changed, gone = self._regroup(depth, members, gone, undo)
 
     def _empty_level(self) -> Level:
         own_centres = self.representative.endswith("of_means")
@@ -207,17 +241,23 @@ class Hierarchy:
         return members[level.clusters.rank[members].argsort()]
 
     def _regroup(
-        self, depth: int, members: HostArray, gone: HostArray
+        self, depth: int, members: HostArray, gone: HostArray, undo: UndoLog
     ) -> tuple[HostArray, HostArray]:
         """Rebuild the nodes of a level over some members; return those changed and those gone."""
         self._reserve(depth, len(members) // 2)
         lower, upper = self.levels[depth - 1], self.levels[depth]
         work = Regrouped(*np.zeros((8, len(members) + len(gone) + 3), np.int64))
-        work.counts[2] = self.issued
+        work.counts[N_IDS_ISSUED] = self.n_ids_issued
+        undo.regroupings.append((upper, work))
         regroup(lower.nodes, upper.nodes, members, gone, work)
-        count, removed, self.issued = work.counts[:3].tolist()
-        changed, gone = work.changed[:count], work.removed[:removed]
-        upper.nodes.tally[gone], upper.nodes.spot[gone] = 0.0, -1
+        counts = work.counts[: N_IDS_ISSUED + 1].tolist()
+        self.n_ids_issued = counts[N_IDS_ISSUED]
+        count = counts[N_CHANGED]
+        changed = work.changed[:count]
+        gone = work.removed[: counts[N_REMOVED]]
+        upper.nodes.tally[gone] = 0.0
+        upper.nodes.spot[gone] = -1
+        undo.first_rows.append((upper, changed, upper.clusters.rank[changed]))
         runs = work.members[: work.starts[count]], work.starts
         merge_runs(lower.clusters, *runs, upper.clusters, changed)
         if upper.centres is not upper.clusters:

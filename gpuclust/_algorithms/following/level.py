@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._algorithms.following.links import Index, relink_all, relink_in_tiles
-from gpuclust._algorithms.following.nodes import DEAD, LIVE, USED, empty_nodes
+from gpuclust._algorithms.following.nodes import DEAD, N_LIVE, N_USED, empty_nodes
 from gpuclust._backends import backend_of
 from gpuclust._backends.devices import clusters_beside, moved_beside, on_device_of, placed
 from gpuclust._backends.memory import require
@@ -24,7 +24,9 @@ class Level:
     """
 
     def __init__(self, d: int, slots: int, rows: bool, own_centres: bool, own_points: bool) -> None:
-        self.layout = rows, own_centres, own_points
+        self.of_rows = rows
+        self.own_centres = own_centres
+        self.own_points = own_points
         require(
             8 * slots * ((2 - rows) * d * (1 + own_centres + own_points) + 16), None, "This stream"
         )
@@ -47,11 +49,11 @@ class Level:
     @property
     def count(self) -> int:
         """The number of live nodes."""
-        return int(self.nodes.counters[LIVE])
+        return int(self.nodes.counters[N_LIVE])
 
     def has_room(self, more: int) -> bool:
         """Say whether there are slots for so many new nodes."""
-        return bool(self.nodes.counters[USED] + more <= len(self.buffer))
+        return bool(self.nodes.counters[N_USED] + more <= len(self.buffer))
 
     def in_order(self) -> HostArray:
         """Return the live slots in order of rank."""
@@ -61,22 +63,36 @@ class Level:
     def repacked(self, more: int) -> tuple["Level", HostArray]:
         """Return the live nodes in a level with room for more, and where each slot went."""
         live, m = self.in_order(), self.count
-        level = Level(self.clusters.mean.shape[1], m + m // 2 + more + 64, *self.layout)
+        d, slots = self.clusters.mean.shape[1], m + m // 2 + more + 64
+        level = Level(d, slots, self.of_rows, self.own_centres, self.own_points)
         moved = np.full(len(self.buffer) + 1, -1)  # The last entry answers for -1.
         moved[live] = np.arange(m)
-        olds, news = (
-            {id(part): part for group in side._groups() for part in group} for side in (self, level)
-        )
-        for old, new in zip(olds.values(), news.values(), strict=True):
-            if len(old) == len(self.buffer):
-                new[:m] = old[live]
-        for names in (level.nodes.link, level.nodes.sibling):
-            names[:] = moved[names]
+        for old, new in zip(self._slot_arrays(), level._slot_arrays(), strict=True):
+            new[:m] = old[live]
+        level.nodes.link[:] = moved[level.nodes.link]
+        level.nodes.sibling[:] = moved[level.nodes.sibling]
         level.nodes.counters[:] = m
         return level, moved
 
-    def _groups(self) -> tuple[tuple[Any, ...], ...]:
-        return self.clusters, self.centres, self.points, self.nodes
+    def _slot_arrays(self) -> list[HostArray]:
+        """Return each array that holds something for every slot between updates."""
+        clusters, nodes = self.clusters, self.nodes
+        arrays = [clusters.weight, clusters.mean, clusters.sse, clusters.rank]
+        arrays += [nodes.state, nodes.link, nodes.d2, nodes.cluster_id]
+        arrays += [nodes.parent, nodes.sibling, nodes.child]
+        if not self.of_rows:
+            arrays.append(clusters.residual)
+        if self.own_centres:
+            arrays.extend(self.centres)
+        if self.own_points:
+            arrays.append(self.points.mean)
+        return arrays
+
+    def positions(self) -> HostArray:
+        """Return, for each live slot, its position in order of rank."""
+        positions = np.empty_like(self.buffer)
+        positions[self.in_order()] = np.arange(self.count)
+        return positions
 
     def relink(
         self, asking: HostArray, gone: HostArray, power: float, like: Array, device: Device

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._algorithms.following.nodes import CHANGED, CLEAN, DEAD, USED, Nodes
+from gpuclust._algorithms.following.nodes import CHANGED, CLEAN, DEAD, N_USED, Nodes
 from gpuclust._backends.contract import Side
 from gpuclust._backends.cpu import boxes
 from gpuclust._backends.cpu.exact import beats, distance
@@ -38,11 +38,9 @@ def relink_in_tiles(
     nodes: Nodes, points: Clusters, rank: HostArray, asking: HostArray, power: float
 ) -> HostArray:
     """Search for the asking nodes, and offer the changed to the rest; return those taken."""
-    clean, like, criterion = (
-        np.flatnonzero(nodes.state == CLEAN),
-        points.rank,
-        Criterion(power=power),
-    )
+    clean = np.flatnonzero(nodes.state == CLEAN)
+    like = points.rank
+    criterion = Criterion(power=power)
 
     def side(ids: HostArray) -> Side:
         placed = beside(ids, like)
@@ -53,10 +51,8 @@ def relink_in_tiles(
         )
 
     # A later copy of a clean node loses every tie to it, and would only make more ties.
-    link, eldest = (
-        nodes.link[clean],
-        rank[asking[nodes.state[asking] == CHANGED]].min(initial=2**62),
-    )
+    link = nodes.link[clean]
+    eldest = rank[asking[nodes.state[asking] == CHANGED]].min(initial=2**62)
     copy = (nodes.d2[clean] == 0) & (nodes.state[link] == CLEAN)
     copy &= rank[link] < np.minimum(rank[clean], eldest)
     nodes.d2[asking] = 0.0
@@ -107,11 +103,11 @@ class Index:
         place[side.ids] = np.arange(len(live))
         tree, state = boxes.build(side, NEAREST, spare), walker(shown.mean.shape[1])
         self.view = _View(shown, slack, tree, place, np.array([len(live)]), state, np.empty(d))
-        self.last_slot, self.moves_left = nodes.counters[USED] + spare, 8 * len(live) + 2048
+        self.last_slot, self.moves_left = nodes.counters[N_USED] + spare, 8 * len(live) + 2048
 
     def has_room(self) -> bool:
         """Say whether the tail holds the new nodes, and the boxes are still tight enough."""
-        return bool(self.moves_left > 0 and self.nodes.counters[USED] <= self.last_slot)
+        return bool(self.moves_left > 0 and self.nodes.counters[N_USED] <= self.last_slot)
 
     def relink(self, asking: HostArray, gone: HostArray, out: HostArray) -> HostArray:
         """Do what ``relink_in_tiles`` does, one node at a time."""
@@ -181,7 +177,9 @@ def _visit(
                     nodes.link[i], nodes.d2[i] = j, d2
                 if j != i and beats(d2, i, nodes.d2[j], nodes.link[j], points.rank):
                     if nodes.state[j] == CLEAN and nodes.spot[j] < 0:
-                        nodes.spot[j], out[count], count = 0, j, count + 1
+                        nodes.spot[j] = 0
+                        out[count] = j
+                        count += 1
                     nodes.link[j], nodes.d2[j] = i, d2
                     tree.extremes[unit, boxes.WEIGHT, lane] = d2
             elif depth:

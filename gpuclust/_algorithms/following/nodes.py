@@ -9,7 +9,9 @@ from gpuclust._model.dendrogram import find
 from gpuclust._typing import HostArray
 
 DEAD, CLEAN, ASKING, CHANGED = range(4)
-USED, LIVE = range(2)
+#: The fields of ``Nodes.counters`` and of ``Regrouped.counts``: arrays, so kernels can write them.
+N_USED, N_LIVE = range(2)
+N_CHANGED, N_REMOVED, N_IDS_ISSUED = range(3)
 
 
 class Nodes(NamedTuple):
@@ -22,7 +24,7 @@ class Nodes(NamedTuple):
     parent: HostArray  # in the level above
     sibling: HostArray  # the next child of that parent, in order of rank
     child: HostArray  # the first, in the level below
-    name: HostArray  # an id that outlives the slot
+    cluster_id: HostArray  # which outlives the slot
     spot: HostArray  # scratch, -1 between uses
     tally: HostArray  # (slots, 2) scratch, 0 between uses
     counters: HostArray  # the slots used, and the live nodes
@@ -31,10 +33,19 @@ class Nodes(NamedTuple):
 def empty_nodes(weight: HostArray) -> Nodes:
     """Return a dead slot for each weight."""
     n = len(weight)
-    parent, sibling, child, name, spot = np.full((5, n), -1)
-    links = np.zeros(n, np.int8), np.full(n, -1), np.full(n, np.inf)
-    scratch = spot, np.zeros((n, 2)), np.zeros(2, np.int64)
-    return Nodes(weight, *links, parent, sibling, child, name, *scratch)
+    return Nodes(
+        weight=weight,
+        state=np.full(n, DEAD, np.int8),
+        link=np.full(n, -1),
+        d2=np.full(n, np.inf),
+        parent=np.full(n, -1),
+        sibling=np.full(n, -1),
+        child=np.full(n, -1),
+        cluster_id=np.full(n, -1),
+        spot=np.full(n, -1),
+        tally=np.zeros((n, 2)),
+        counters=np.zeros(2, np.int64),
+    )
 
 
 @kernel
@@ -46,7 +57,9 @@ def families(lower: Nodes, upper: Nodes, seeds: HostArray, out: HostArray) -> in
             parent = lower.parent[seed]
             node = upper.child[parent] if parent >= 0 else seed
             while node >= 0:
-                lower.spot[node], out[count], count = 0, node, count + 1
+                lower.spot[node] = 0
+                out[count] = node
+                count += 1
                 node = lower.sibling[node] if parent >= 0 else -1
     live = 0
     for place in range(count):
@@ -66,11 +79,11 @@ class Regrouped(NamedTuple):
     root: HostArray  # scratch, like the next two
     last: HostArray
     heir: HostArray
-    counts: HostArray  # of ``changed`` and of ``removed``; and the names issued so far
+    counts: HostArray  # of ``changed`` and of ``removed``; and the ids issued so far
 
 
 @jitable
-def _bequeath(lower: Nodes, upper: Nodes, members: HostArray, work: Regrouped) -> None:
+def _inherit_ids(lower: Nodes, upper: Nodes, members: HostArray, work: Regrouped) -> None:
     """Give each old parent to the group with most of its weight; a group keeps its heaviest."""
     for place in range(len(members)):
         node = members[place] if work.root[place] == place else -1
@@ -99,9 +112,10 @@ def _retire(upper: Nodes, parent: int, work: Regrouped) -> None:
     if parent < 0 or upper.state[parent] == DEAD:
         return
     if upper.spot[parent] < 0 or work.heir[upper.spot[parent]] != parent:
-        upper.state[parent], work.removed[work.counts[1]] = DEAD, parent
-        work.counts[1] += 1
-        upper.counters[LIVE] -= 1
+        upper.state[parent] = DEAD
+        work.removed[work.counts[N_REMOVED]] = parent
+        work.counts[N_REMOVED] += 1
+        upper.counters[N_LIVE] -= 1
 
 
 @kernel
@@ -123,8 +137,10 @@ def regroup(
         node, first = members[place], find(root, place)
         if first < place:
             lower.sibling[last[first]] = node
-        root[place], last[first], lower.sibling[node] = first, node, -1
-    _bequeath(lower, upper, members, work)
+        root[place] = first
+        last[first] = node
+        lower.sibling[node] = -1
+    _inherit_ids(lower, upper, members, work)
     for node in members:
         _retire(upper, lower.parent[node], work)
     for node in gone:
@@ -137,20 +153,26 @@ def regroup(
             # With no member changed, it lost none if what it kept weighs what it did.
             same = parent >= 0 and upper.tally[parent, 1] == upper.weight[parent]
             if parent < 0:
-                parent = upper.counters[USED]
-                upper.name[parent], counts[2] = counts[2], counts[2] + 1
-                upper.counters[USED] += 1
-                upper.counters[LIVE] += 1
+                parent = upper.counters[N_USED]
+                upper.cluster_id[parent] = counts[N_IDS_ISSUED]
+                counts[N_IDS_ISSUED] += 1
+                upper.counters[N_USED] += 1
+                upper.counters[N_LIVE] += 1
             upper.child[parent] = node
             while node >= 0:
                 same &= lower.parent[node] == parent and lower.state[node] != CHANGED
-                lower.parent[node], lower.state[node], lower.spot[node] = parent, CLEAN, -1
-                work.members[used], used, node = node, used + 1, lower.sibling[node]
+                lower.parent[node] = parent
+                lower.state[node] = CLEAN
+                lower.spot[node] = -1
+                work.members[used] = node
+                used += 1
+                node = lower.sibling[node]
             upper.spot[parent], upper.tally[parent, 1] = -1, 0.0
             if same:
                 used = start
             else:
-                upper.state[parent], work.changed[counts[0]] = CHANGED, parent
-                work.starts[counts[0]] = start
-                counts[0] += 1
-    work.starts[counts[0]] = used
+                upper.state[parent] = CHANGED
+                work.changed[counts[N_CHANGED]] = parent
+                work.starts[counts[N_CHANGED]] = start
+                counts[N_CHANGED] += 1
+    work.starts[counts[N_CHANGED]] = used

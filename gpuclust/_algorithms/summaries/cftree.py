@@ -19,7 +19,8 @@ from gpuclust._model.clusters import Clusters, blank
 from gpuclust._model.criteria import MEAN, WARD, merge_cost
 from gpuclust._typing import HostArray, Operand
 
-NODES, SUBCLUSTERS, ROOT, HEIGHT = range(4)
+#: The fields of ``CFTree.counters``, which is an array so that kernels can change it.
+N_NODES, N_SUBCLUSTERS, ROOT, HEIGHT = range(4)
 #: Scratch of shapes (nodes, 2), (2, w) and (d,): the path down, distances, and a point.
 Work: TypeAlias = tuple[HostArray, HostArray, HostArray]
 
@@ -58,7 +59,7 @@ class CFTree(NamedTuple):
     mass: HostArray  # (nodes, w): the weight under each entry of an inner node
     child: HostArray  # (nodes, w): a node; or in a leaf, a subcluster
     size: HostArray  # (nodes,)
-    following: HostArray  # (nodes,): the next leaf, or -1
+    next_leaf: HostArray  # (nodes,): the next leaf, or -1
     counters: HostArray  # the nodes and subclusters in use, the root, and the levels above leaves
 
 
@@ -76,17 +77,29 @@ def empty_tree(d: int, branching: int, nodes: int = 4, subclusters: int = 64) ->
 
 def enlarged(tree: CFTree, branching: int) -> CFTree:
     """Return the tree with twice the room that it uses."""
-    nodes, count, _, height = tree.counters.tolist()
-    room = max(len(tree.size), 2 * (nodes + height + 2)), max(len(tree.subclusters.rank), 2 * count)
-    larger = empty_tree(tree.centres.shape[1], branching, *room)
-    for new, old in zip((*larger[0], *larger[1:]), (*tree[0], *tree[1:]), strict=True):
+    nodes = 2 * int(tree.counters[N_NODES] + tree.counters[HEIGHT] + 2)
+    subclusters = 2 * int(tree.counters[N_SUBCLUSTERS])
+    return copied(tree, branching, nodes, subclusters)
+
+
+def copied(tree: CFTree, branching: int, nodes: int = 0, subclusters: int = 0) -> CFTree:
+    """Return a copy, with room for at least so many nodes and subclusters."""
+    nodes = max(nodes, len(tree.size))
+    subclusters = max(subclusters, len(tree.subclusters.rank))
+    twin = empty_tree(tree.centres.shape[1], branching, nodes, subclusters)
+    for new, old in zip(_arrays(twin), _arrays(tree), strict=True):
         new[: len(old)] = old
-    return larger
+    return twin
+
+
+def _arrays(tree: CFTree) -> tuple[HostArray, ...]:
+    subclusters, *others = tree
+    return (*subclusters, *others)
 
 
 def leaf_order(tree: CFTree) -> HostArray:
     """Return the subclusters leaf by leaf, so that neighbours are mostly near each other."""
-    order = np.empty(tree.counters[SUBCLUSTERS], np.int64)
+    order = np.empty(tree.counters[N_SUBCLUSTERS], np.int64)
     _list_leaves(tree, order)
     return order
 
@@ -97,11 +110,12 @@ def _list_leaves(tree: CFTree, order: HostArray) -> None:
     while leaf >= 0:
         for place in range(tree.size[leaf]):
             order[count + place] = tree.child[leaf, place]
-        leaf, count = tree.following[leaf], count + tree.size[leaf]
+        count += tree.size[leaf]
+        leaf = tree.next_leaf[leaf]
 
 
 @jitable
-def _measure(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> float:
+def _distances_to_entries(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> float:
     """Write the squared distance from a point to each entry of a node; return the least."""
     first, lowest = node * (len(gaps) // NARROW), splat(math.inf)
     for unit in range((tree.size[at(node)] + NARROW - 1) // NARROW):
@@ -113,22 +127,23 @@ def _measure(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> floa
 
 @jitable
 def _nearest(tree: CFTree, node: int, point: HostArray, gaps: HostArray) -> int:
-    lowest, place = _measure(tree, node, point, gaps), 0
+    lowest, place = _distances_to_entries(tree, node, point, gaps), 0
     for start in range((tree.size[at(node)] - 1) // NARROW * NARROW, -1, -NARROW):
         lanes = load(gaps, (start,)) <= lowest
         place = start + first_lane(lanes) if lanes else place
-    return place
+    # If a distance is NaN, a spare place can seem the nearest.
+    return int(min(place, max(tree.size[at(node)] - 1, 0)))
 
 
 @jitable
-def _read(tree: CFTree, node: int, place: int, point: HostArray) -> None:
+def _read_entry(tree: CFTree, node: int, place: int, point: HostArray) -> None:
     slot = node * tree.child.shape[1] + place
     for k in range(len(point)):
         point[k] = tree.centres[slot // NARROW, k, slot % NARROW]
 
 
 @jitable
-def _weigh_in(tree: CFTree, node: int, place: int, point: HostArray, weight: float) -> None:
+def _add_to_entry(tree: CFTree, node: int, place: int, point: HostArray, weight: float) -> None:
     """Add weight at a point to an inner entry."""
     tree.mass[at(node), at(place)] += weight
     slot, share = node * tree.child.shape[1] + place, weight / tree.mass[at(node), at(place)]
@@ -141,22 +156,25 @@ def _weigh_in(tree: CFTree, node: int, place: int, point: HostArray, weight: flo
 def _append(tree: CFTree, node: int, child: int, point: HostArray, mass: float) -> None:
     place = tree.size[node]
     set_column(tree.centres, node * tree.child.shape[1] + place, point)
-    tree.child[node, place], tree.mass[node, place], tree.size[node] = child, mass, place + 1
+    tree.child[node, place] = child
+    tree.mass[node, place] = mass
+    tree.size[node] = place + 1
 
 
 @kernel
 def _summarise(
-    tree: CFTree, parent: int, place: int, node: int, leaf: bool, point: HostArray
+    tree: CFTree, parent: int, place: int, node: int, is_leaf: bool, point: HostArray
 ) -> None:
     """Make an inner entry stand for a node."""
     tree.child[parent, place], tree.mass[parent, place] = node, 0.0
     tree.size[parent] = max(tree.size[parent], place + 1)
     for entry in range(tree.size[node]):
-        _read(tree, node, entry, point)
+        _read_entry(tree, node, entry, point)
         if entry == 0:
             set_column(tree.centres, parent * tree.child.shape[1] + place, point)
-        mass = tree.subclusters.weight[tree.child[node, entry]] if leaf else tree.mass[node, entry]
-        _weigh_in(tree, parent, place, point, mass)
+        child = tree.child[node, entry]
+        mass = tree.subclusters.weight[child] if is_leaf else tree.mass[node, entry]
+        _add_to_entry(tree, parent, place, point, mass)
 
 
 @kernel
@@ -164,28 +182,36 @@ def _split(tree: CFTree, node: int, balanced: bool, gaps: HostArray, point: Host
     """Move the entries nearer to the later of the farthest pair to a new node; return it."""
     size, widest, a, b = tree.size[node], -1.0, 0, 1
     for i in range(size):
-        _read(tree, node, i, point)
-        _measure(tree, node, point, gaps[0])
+        _read_entry(tree, node, i, point)
+        _distances_to_entries(tree, node, point, gaps[0])
         for j in range(i + 1, size):
             if gaps[0, j] > widest:
                 widest, a, b = gaps[0, j], i, j
     for side in range(2):
-        _read(tree, node, b if side else a, point)
-        _measure(tree, node, point, gaps[side])
+        _read_entry(tree, node, b if side else a, point)
+        _distances_to_entries(tree, node, point, gaps[side])
     near = 0
     for i in range(size):
-        gaps[0, i] = -math.inf if i == a else gaps[0, i] - gaps[1, i]
-        near += gaps[0, i] < 0
-    near = min(max(near, size // 3), size - size // 3) if balanced else near
-    twin, tree.size[node] = tree.counters[NODES], 0
-    tree.counters[NODES] += 1
-    tree.following[twin], tree.following[node] = tree.following[node], twin
+        preference = gaps[0, i] - gaps[1, i]
+        if i == a:
+            preference = -math.inf
+        elif math.isnan(preference):  # Entries must have an order, or one side could get them all.
+            preference = 0.0
+        gaps[0, i] = preference
+        near += preference < 0
+    fewest = max(size // 3, 1) if balanced else 1
+    near = min(max(near, fewest), size - fewest)
+    twin = tree.counters[N_NODES]
+    tree.size[node] = 0
+    tree.counters[N_NODES] += 1
+    tree.next_leaf[twin] = tree.next_leaf[node]
+    tree.next_leaf[node] = twin
     for i in range(size):
         ahead = 0
         for j in range(size):
             ahead += (gaps[0, j] < gaps[0, i]) | ((gaps[0, j] == gaps[0, i]) & (j < i))
         side = node if ahead < near else twin
-        _read(tree, node, i, point)
+        _read_entry(tree, node, i, point)
         _append(tree, side, tree.child[node, i], point, tree.mass[node, i])
     for k in range(len(point)):
         point[k] = math.inf
@@ -195,22 +221,25 @@ def _split(tree: CFTree, node: int, balanced: bool, gaps: HostArray, point: Host
 
 
 @kernel
-def _relieve(tree: CFTree, node: int, limits: Limits, work: Work) -> None:
+def _split_upward(tree: CFTree, node: int, limits: Limits, work: Work) -> None:
     """Split an overfull leaf, and each node on the path to it that this overfills."""
     path, gaps, point = work
-    counters, depth, leaf = tree.counters, tree.counters[HEIGHT], node >= 0
+    counters = tree.counters
+    depth = counters[HEIGHT]
+    leaf = node
     while tree.size[node] > limits.branching:
         twin = _split(tree, node, limits.balanced, gaps, point)
         if depth:
             depth -= 1
             parent, place = path[depth, 0], path[depth, 1]
         else:
-            parent, place = counters[NODES], 0
-            counters[ROOT], counters[NODES] = parent, parent + 1
+            parent, place = counters[N_NODES], 0
+            counters[ROOT] = parent
+            counters[N_NODES] += 1
             counters[HEIGHT] += 1
-        _summarise(tree, parent, place, node, leaf, point)
-        _summarise(tree, parent, tree.size[parent], twin, leaf, point)
-        node, leaf = parent, parent < 0
+        _summarise(tree, parent, place, node, node == leaf, point)
+        _summarise(tree, parent, tree.size[parent], twin, node == leaf, point)
+        node = parent
 
 
 @kernel
@@ -231,29 +260,31 @@ def insert(
     path, gaps, scratch = work
     counters, held, row = tree.counters, tree.subclusters, gaps[0]
     for i in range(start, len(incoming.weight)):
-        count, node, height = counters[SUBCLUSTERS], counters[ROOT], counters[HEIGHT]
+        count, node, height = counters[N_SUBCLUSTERS], counters[ROOT], counters[HEIGHT]
         if count > limits.cap or count == len(held.weight):
             return i
-        if counters[NODES] + height + 2 > len(tree.size):
+        if counters[N_NODES] + height + 2 > len(tree.size):
             return i
         point, weight = incoming.mean[at(i)], incoming.weight[at(i)]
         place = _nearest(tree, node, point, row)
         for depth in range(height):
             path[depth, 0], path[depth, 1] = node, place
-            _weigh_in(tree, node, place, point, weight)
+            _add_to_entry(tree, node, place, point, weight)
             node = tree.child[at(node), at(place)]
             place = _nearest(tree, node, point, row)
         j = tree.child[at(node), at(place)]
         d2 = distance(held, j, incoming, i, 2.0, scratch)
-        spare = count > 0 and count + len(incoming.weight) - i > fewest
-        if spare and allows(limits, d2, held.weight[j], weight, held.sse[j] + incoming.sse[i]):
+        may_merge = count > 0 and count + len(incoming.weight) - i > fewest
+        sse = held.sse[j] + incoming.sse[i]
+        if may_merge and allows(limits, d2, held.weight[j], weight, sse):
             pull_in(held, j, incoming, i, MEAN, d2)
             set_column(tree.centres, node * len(row) + place, held.mean[j])
             joined[i] = j
         else:
             copy_cluster(held, count, incoming, i)
             _append(tree, node, count, point, 0.0)
-            joined[i], counters[SUBCLUSTERS] = count, count + 1
+            joined[i] = count
+            counters[N_SUBCLUSTERS] += 1
             if tree.size[node] > limits.branching:
-                _relieve(tree, node, limits, work)
+                _split_upward(tree, node, limits, work)
     return len(incoming.weight)

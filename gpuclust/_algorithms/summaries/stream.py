@@ -2,21 +2,25 @@
 
 Whatever happens to several rows together, be it calibration, a batch insertion or ageing,
 happens at fixed positions counted from the start. Rows wait until their block is whole.
+
+A stream that a model holds is never changed: an update makes a new one, so a failure loses
+nothing. Copying the summary for each small batch would be expensive, so those wait in the backlog
+until they are enough to repay one copy.
 """
 
 import copy
 import math
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuclust._algorithms.summaries.backlog import Backlog, Batch
 from gpuclust._algorithms.summaries.batch import BatchSummary
 from gpuclust._algorithms.summaries.scaling import Calibration, Scaling
 from gpuclust._algorithms.summaries.tree import Trail, TreeSummary
 from gpuclust._algorithms.summaries.window import Window
 from gpuclust._backends.devices import moved_beside
-from gpuclust._model.arrays import namespace
 from gpuclust._model.clusters import Clusters, in_order, of_rows, subset
 from gpuclust._typing import Array, HostArray
 
@@ -40,33 +44,61 @@ class Stream:
     mass: float = 0.0  # their weight when they came, counted only with a half-life
     #: Rows since the summary was last aged. Until it is again, new rows weigh more instead.
     lag: int = 0
-    waiting: list[tuple[Array, HostArray | None]] = field(default_factory=list)
-    waiting_rows: int = 0
+    backlog: Backlog = Backlog()  # noqa: RUF009 (It is immutable.)
 
-    def feed(self, rows: Array, weight: HostArray | None, trail: Trail | None = None) -> None:
-        """Take rows whose weights are above 0, and keep no view of them."""
-        n = rows.shape[0]
-        if self.waiting_rows + n < (FIRST_BLOCK if self.calibration else self._block):
-            weight = None if weight is None else weight.copy()
-            self.waiting.append((namespace(rows).asarray(rows, copy=True), weight))
-            self.waiting_rows += n
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep rows that could be in the summary out of a pickle."""
+        return vars(self.caught_up())
+
+    @property
+    def n_rows(self) -> int:
+        """The rows accepted, whether they are in the summary or in the backlog."""
+        return self.seen + self.backlog.n_rows
+
+    def copy(self) -> "Stream":
+        """Return a stream that may be fed without changing this one."""
+        if isinstance(self.summary, BatchSummary):  # It replaces its arrays, and never writes them.
+            return replace(self, summary=copy.copy(self.summary))
+        return replace(self, summary=self.summary.copy())
+
+    def extended(self, rows: Array, weight: HostArray | None) -> "Stream":
+        """Return the stream after some more rows, in amortised time in proportion to them."""
+        worth_a_copy = 0 if isinstance(self.summary, BatchSummary) else 2 * self.summary.count + 256
+        if self.backlog.n_rows + rows.shape[0] < max(worth_a_copy, self._next_block):
+            return replace(self, backlog=self._backlog_with(rows, weight))
+        twin = self.copy()
+        twin.feed(rows, weight)
+        return twin
+
+    def feed(self, rows: Array, weight: HostArray | None, log: Trail | None = None) -> None:
+        """Take rows whose weights are above 0, in place, and keep no view of them."""
+        if self.backlog.n_rows + rows.shape[0] < self._next_block:
+            self.backlog = self._backlog_with(rows, weight)
             return
-        if self.waiting:
-            rows, weight = _joined([*self.waiting, (rows, weight)])
-            self.waiting, self.waiting_rows, n = [], 0, rows.shape[0]
+        rows, weight = self.backlog.joined((rows, weight))
+        self.backlog = Backlog()
         if self.calibration:
             self._calibrate(*_part(rows, weight, 0, FIRST_BLOCK))
+        n = rows.shape[0]
         whole = n - n % self._block
-        self._enter(*_part(rows, weight, 0, whole), trail)
+        self._enter(*_part(rows, weight, 0, whole), log)
         if whole < n:
-            self.feed(*_part(rows, weight, whole, n))
+            self.backlog = self._backlog_with(*_part(rows, weight, whole, n))
+
+    def caught_up(self) -> "Stream":
+        """Return the same stream, with only an unfinished block in its backlog."""
+        if self.backlog.n_rows < self._next_block:
+            return self
+        twin = replace(self.copy(), backlog=Backlog())
+        twin.feed(*self.backlog.joined())
+        return twin
 
     def finished(self) -> "Stream":
-        """Return the stream with no rows waiting: a copy, if some are."""
-        if not self.waiting:
+        """Return the stream as if it ended here, with no backlog: a copy, if it has one."""
+        if self.backlog.n_rows == 0:
             return self
-        twin = replace(self, summary=copy.deepcopy(self.summary), waiting=[], waiting_rows=0)
-        rows, weight = _joined(self.waiting)
+        twin = replace(self.copy(), backlog=Backlog())
+        rows, weight = self.backlog.joined()
         if twin.calibration:
             twin._calibrate(rows, weight)
         twin._enter(rows, weight, None)
@@ -83,13 +115,14 @@ class Stream:
         factor = 2.0 ** (-rows / self.half_life)
         clusters = clusters._replace(weight=clusters.weight * factor, sse=clusters.sse * factor)
         lightest = FADED * self.mass / max(self.seen, 1)
-        if rows <= self._period:  # Something must be left, even if the latest rows are light.
+        if rows <= self.ageing_period:  # Something must be left, even if the latest rows are light.
             lightest = min(lightest, clusters.weight.max(initial=0))
         return subset(clusters, np.flatnonzero(clusters.weight >= lightest))
 
     def merged(self, other: "Stream", later: bool = False) -> "Stream":
         """Return a stream of both streams' rows: side by side, or with the other's ``later``."""
-        ours, theirs = copy.deepcopy(self).finished(), other.finished()
+        ours = self.finished().copy()
+        theirs = other.finished()
         if not np.array_equal(np.array(ours.scaling), np.array(theirs.scaling)):
             raise ValueError(
                 "These summaries were scaled differently, so they cannot be merged. Scale all the "
@@ -100,10 +133,12 @@ class Stream:
             ours._age()
         if not isinstance(ours.summary, Window) and not isinstance(theirs.summary, Window):
             a, b = ours.summary.limits, theirs.summary.limits
-            threshold, price = max(a.threshold, b.threshold), max(a.price, b.price)
-            ours.summary.limits = a._replace(threshold=threshold, price=price)
+            ours.summary.limits = a._replace(
+                threshold=max(a.threshold, b.threshold), price=max(a.price, b.price)
+            )
         ours.summary.insert(in_order(theirs.subclusters()))
-        ours.seen, ours.mass = ours.seen + theirs.seen, ours.mass + theirs.mass
+        ours.seen += theirs.seen
+        ours.mass += theirs.mass
         return ours
 
     def calibrated(self, scaling: Scaling | None, threshold: float | None) -> None:
@@ -112,12 +147,17 @@ class Stream:
         if threshold is not None and not isinstance(self.summary, Window):
             self.summary.limits = self.summary.limits._replace(threshold=threshold)
 
+    def _backlog_with(self, rows: Array, weight: HostArray | None) -> Backlog:
+        if self.scaling:  # Rows that cannot be scaled are refused now, and not when they enter.
+            self.scaling.applied(rows)
+        return self.backlog.extended(rows, weight)
+
     def _calibrate(self, rows: Array, weight: HostArray | None) -> None:
         assert self.calibration is not None
         self.calibrated(*self.calibration.learnt(lambda function, _: function(rows, weight)))
 
     @property
-    def _period(self) -> int:
+    def ageing_period(self) -> int:
         """The rows between two ageings: about a half-life, unless that is very short."""
         if self.half_life is None:
             return 2**62
@@ -126,10 +166,15 @@ class Stream:
 
     @property
     def _block(self) -> int:
-        return min(self.summary.block, self._period)
+        return min(self.summary.block, self.ageing_period)
 
-    def _enter(self, rows: Array, weight: HostArray | None, trail: Trail | None) -> None:
-        start, n, period = 0, rows.shape[0], self._period
+    @property
+    def _next_block(self) -> int:
+        """The fewest rows that can enter the summary."""
+        return FIRST_BLOCK if self.calibration else self._block
+
+    def _enter(self, rows: Array, weight: HostArray | None, log: Trail | None) -> None:
+        start, n, period = 0, rows.shape[0], self.ageing_period
         while start < n:
             count = min(n - start, period - self.lag, n if self.summary.block == 1 else self._block)
             part, mass = _part(rows, weight, start, start + count)
@@ -141,30 +186,23 @@ class Stream:
             part = self.scaling.applied(part) if self.scaling else part
             incoming = of_rows(part, None if mass is None else moved_beside(mass, part))
             if isinstance(self.summary, TreeSummary) and self.half_life is None:
-                self.summary.insert(incoming, trail)
+                self.summary.insert(incoming, log)
             else:
                 self.summary.insert(incoming)
-            start, self.seen = start + count, self.seen + count
+            start += count
+            self.seen += count
             if self.lag == period:
                 self._age()
 
     def _age(self) -> None:
-        left, self.summary, self.lag = self.subclusters(), self.summary.emptied(), 0
+        left = self.subclusters()
+        self.summary = self.summary.emptied()
+        self.lag = 0
         if isinstance(self.summary, BatchSummary):
             self.summary.held = in_order(left)
         else:
             self.summary.insert(left)
 
 
-def _part(
-    rows: Array, weight: HostArray | None, start: int, stop: int
-) -> tuple[Array, HostArray | None]:
+def _part(rows: Array, weight: HostArray | None, start: int, stop: int) -> Batch:
     return rows[start:stop, :], None if weight is None else weight[start:stop]
-
-
-def _joined(parts: list[tuple[Array, HostArray | None]]) -> tuple[Array, HostArray | None]:
-    like = parts[-1][0]
-    rows = namespace(like).concat([moved_beside(rows, like) for rows, _ in parts])
-    if all(weight is None for _, weight in parts):
-        return rows, None
-    return rows, np.concatenate([np.ones(x.shape[0]) if w is None else w for x, w in parts])

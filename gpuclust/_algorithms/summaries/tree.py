@@ -1,12 +1,13 @@
 """BIRCH's summary, a row at a time, condensed whenever it passes its cap."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from gpuclust._algorithms.summaries import cftree
-from gpuclust._algorithms.summaries.cftree import SUBCLUSTERS, CFTree, Limits
+from gpuclust._algorithms.summaries.cftree import N_SUBCLUSTERS, CFTree, Limits
 from gpuclust._backends.contract import Side
 from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.clusters import Clusters, in_order, section, subset
@@ -57,7 +58,7 @@ class TreeSummary:
     @property
     def count(self) -> int:
         """The number of subclusters."""
-        return int(self.tree.counters[SUBCLUSTERS])
+        return int(self.tree.counters[N_SUBCLUSTERS])
 
     def subclusters(self) -> Clusters:
         """Return a copy of the subclusters, leaf by leaf."""
@@ -67,11 +68,15 @@ class TreeSummary:
         """Return a summary like this one with nothing in it."""
         return self.empty(self.tree.centres.shape[1], self.limits, self.count + 64)
 
+    def copy(self) -> Self:
+        """Return a summary that shares no memory with this one."""
+        return replace(self, tree=cftree.copied(self.tree, self.limits.branching))
+
     def by_age(self) -> Clusters:
         """View the subclusters as they are stored."""
         return section(self.tree.subclusters, slice(self.count))
 
-    def insert(self, incoming: Clusters, trail: Trail | None = None, fewest: int = 0) -> None:
+    def insert(self, incoming: Clusters, log: Trail | None = None, fewest: int = 0) -> None:
         """Let clusters in, in order."""
         incoming = clusters_to_host(incoming)
         (n, d), start = incoming.mean.shape, 0
@@ -80,13 +85,13 @@ class TreeSummary:
             nodes, width = self.tree.child.shape
             work = np.empty((nodes, 2), np.int64), np.empty((2, width)), np.empty(d)
             stop = cftree.insert(self.tree, incoming, start, fewest, self.limits, joined, work)
-            if trail is not None:
-                trail.events.append((False, joined[start:stop]))
+            if log is not None:
+                log.events.append((False, joined[start:stop]))
             if self.count > self.limits.cap:
                 smaller, renamed = condensed(self.by_age(), self.limits)
                 self.limits, self.tree = smaller.limits, smaller.tree
-                if trail is not None:
-                    trail.events.append((True, renamed))
+                if log is not None:
+                    log.events.append((True, renamed))
             elif stop < n:
                 self.tree = cftree.enlarged(self.tree, self.limits.branching)
             start = stop
@@ -99,19 +104,23 @@ def condensed(held: Clusters, limits: Limits) -> tuple[TreeSummary, HostArray]:
     """
     room, renamed, d = len(held.rank), held.rank, held.mean.shape[1]
     while True:
-        limits = limits._replace(price=_next_price(held, limits))
-        summary, trail = TreeSummary.empty(d, limits._replace(cap=NO_CAP), room), Trail()
-        summary.insert(held, trail, limits.fewest)
-        renamed = trail.ends(np.arange(summary.count))[renamed]
+        limits = limits._replace(price=_next_ward_threshold(held, limits))
+        summary, log = TreeSummary.empty(d, limits._replace(cap=NO_CAP), room), Trail()
+        summary.insert(held, log, limits.fewest)
+        renamed = log.ends(np.arange(summary.count))[renamed]
         if summary.count <= max(_FULLEST * limits.cap, limits.fewest):
             return replace(summary, limits=limits), renamed
         held = summary.by_age()
 
 
-def _next_price(held: Clusters, limits: Limits) -> float:
+def _next_ward_threshold(held: Clusters, limits: Limits) -> float:
     """Return a higher price, at which most subclusters could merge with another."""
     everyone = Side(held, held.rank, held.rank)
     sample = part(everyone, held.rank[:: max(1, len(held.rank) // _SAMPLE)])
     targets = index(held) if held.mean.shape[1] <= 6 else everyone
     costs = np.sort(search(sample, targets, Criterion(WARD)).cost)
-    return max(float(costs[int(len(costs) * _MERGING)]), limits.price * _LEAST_GROWTH, 1e-300)
+    typical = float(costs[int(len(costs) * _MERGING)])
+    threshold = max(typical, limits.price * _LEAST_GROWTH, 1e-300)
+    if not math.isfinite(threshold):  # It could rise no further, so condensing would never end.
+        raise ValueError("The cost of merging subclusters overflows float64. Rescale the data.")
+    return threshold

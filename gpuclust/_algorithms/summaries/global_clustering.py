@@ -9,8 +9,9 @@ import numpy as np
 from gpuclust._algorithms.greedy.bounds import merge_under_bounds
 from gpuclust._algorithms.groups import merged_by_label
 from gpuclust._algorithms.hierarchy import merge_clusters, tree_of_rows
-from gpuclust._algorithms.lineage import inherited
+from gpuclust._algorithms.lineage import inherit_ids
 from gpuclust._algorithms.summaries.stream import Stream
+from gpuclust._algorithms.summaries.window import check_weights
 from gpuclust._backends.devices import clusters_beside, placed
 from gpuclust._model.clusters import Clusters, in_order, of_rows, subset
 from gpuclust._model.criteria import SUM
@@ -23,7 +24,7 @@ from gpuclust._typing import Device, HostArray
 _FEW = 256  # subclusters, for which a tree takes less time than choosing a route to it
 
 
-class Plan(NamedTuple):
+class GlobalParams(NamedTuple):
     """How to cluster the subclusters."""
 
     n_clusters: Any  # a number; None, to leave them apart; or a scikit-learn clusterer
@@ -34,20 +35,21 @@ class Plan(NamedTuple):
 
 
 class Lineage(NamedTuple):
-    """The last reading whose cluster ids were asked for."""
+    """The clustering whose lasting ids were last read, which the next inherits them from."""
 
     subclusters: Clusters
-    ids: HostArray  # of each subcluster's cluster, or -1
-    seen: int
-    issued: int
+    subcluster_ids: HostArray  # the id of each one's cluster, or -1
+    n_rows_seen: int
+    n_ids_issued: int
+    cluster_ids: HostArray | None  # by label, for as long as that clustering is the current one
 
 
 @dataclass
-class Reading:
+class GlobalClustering:
     """The results of a finished stream, each worked out when it is first wanted."""
 
     stream: Stream
-    plan: Plan
+    params: GlobalParams
 
     @cached_property
     def subclusters(self) -> Clusters:
@@ -57,13 +59,16 @@ class Reading:
     @cached_property
     def tree(self) -> HostArray:
         """The linkage matrix over the subclusters."""
-        held, method, metric = self.subclusters, LINKAGES[self.plan.linkage], self.plan.metric
+        held = self.subclusters
+        method = LINKAGES[self.params.linkage]
+        metric = self.params.metric
+        check_weights(held.weight, method.name)
         m, d = held.mean.shape
         plain = metric.name in ("euclidean", "sqeuclidean")
         if plain and method.on_means and method.criterion.placement != SUM and m <= _FEW:
             merges = merge_under_bounds(subset(held, held.rank), method.criterion, 1)
             return linkage_matrix(method.finished(merges, m), m)
-        like = placed(np.empty(0), self.plan.device, m * m * d if metric.is_searchable else 0)
+        like = placed(np.empty(0), self.params.device, m * m * d if metric.is_searchable else 0)
         held = clusters_beside(held, like)
         if plain:
             return linkage_matrix(merge_clusters(held, method, metric, None), m)
@@ -75,16 +80,16 @@ class Reading:
     @cached_property
     def labels(self) -> HostArray:
         """Each subcluster's cluster. Only a user's clusterer can give -1, for noise."""
-        wanted, m = self.plan.n_clusters, len(self.subclusters.rank)
+        wanted, m = self.params.n_clusters, len(self.subclusters.rank)
         if hasattr(wanted, "fit_predict"):
             return self._labels_from(wanted)
         if wanted is None or wanted >= m:
             return np.arange(m)
-        if self.plan.kmeans_seed is None:
+        if self.params.kmeans_seed is None:
             return cut_to(self.tree, wanted)
         from sklearn.cluster import KMeans
 
-        return self._labels_from(KMeans(wanted, n_init=10, random_state=self.plan.kmeans_seed))
+        return self._labels_from(KMeans(wanted, n_init=10, random_state=self.params.kmeans_seed))
 
     def _labels_from(self, clusterer: Any) -> HostArray:
         from sklearn.base import clone
@@ -103,19 +108,27 @@ class Reading:
         leaders = np.unique(self.labels[members], return_index=True)[1]
         return merged_by_label(subset(self.subclusters, members), self.labels[members], leaders)
 
-    def named(self, last: Lineage | None) -> tuple[HostArray, Lineage]:
-        """Return ids for the clusters, and what the next reading needs to carry them on."""
-        k, seen = int(self.labels.max()) + 1, self.stream.seen
-        ids, issued = np.arange(k), k
-        if last is not None:
-            # An old subcluster counts for the cluster nearest to it. Once it has faded, it counts
-            # only if that cluster lies where it did, so a cluster that vanished passes on no id.
-            old, clusters = last.subclusters, self.clusters
-            nearest, d2 = nearest_among(old, of_rows(self.subclusters.mean))
-            labels = self.labels[nearest]
-            counts = d2 <= np.append(clusters.sse / clusters.weight, 0)[labels]
-            counts[self.stream.aged(old, seen - last.seen).rank] = True
-            counts &= (labels >= 0) & (last.ids >= 0)
-            votes = labels[counts], last.ids[counts], old.weight[counts]
-            ids, issued = inherited(k, *votes, last.issued)
-        return ids, Lineage(self.subclusters, np.append(ids, -1)[self.labels], seen, issued)
+    def lineage_after(self, last: Lineage | None) -> Lineage:
+        """Give the clusters lasting ids, inherited from the last clustering that had any."""
+        k = int(self.labels.max()) + 1
+        if last is None:
+            ids, n_issued = np.arange(k), k
+        else:
+            ids, n_issued = inherit_ids(k, *self._overlaps(last), last.n_ids_issued)
+        subcluster_ids = np.append(ids, -1)[self.labels]  # Noise has the label -1, and so that id.
+        return Lineage(self.subclusters, subcluster_ids, self.stream.seen, n_issued, ids)
+
+    def _overlaps(self, last: Lineage) -> tuple[HostArray, HostArray, HostArray]:
+        """Return the label now, the id then and the weight of each old subcluster that counts.
+
+        One counts for the cluster nearest to it. Once it has faded, it counts only if that
+        cluster lies where it did, so a cluster that vanished passes on no id.
+        """
+        old = last.subclusters
+        nearest, d2 = nearest_among(old, of_rows(self.subclusters.mean))
+        labels = self.labels[nearest]
+        variance = np.append(self.clusters.sse / self.clusters.weight, 0)
+        counts = d2 <= variance[labels]
+        counts[self.stream.aged(old, self.stream.seen - last.n_rows_seen).rank] = True
+        counts &= (labels >= 0) & (last.subcluster_ids >= 0)
+        return labels[counts], last.subcluster_ids[counts], old.weight[counts]

@@ -1,0 +1,97 @@
+"""What ``StreamingFINCH`` has learnt, and what is read from it on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpuclust._algorithms.finch import Level, natural_size, refined
+from gpuclust._algorithms.following.hierarchy import Hierarchy
+from gpuclust._algorithms.following.undo import UndoLog
+from gpuclust._algorithms.groups import distinct_rows
+from gpuclust._algorithms.lineage import inherit_ids
+from gpuclust._api import inputs
+from gpuclust._estimators.incremental import LazyResults
+from gpuclust._typing import HostArray
+
+
+class RowLineage(NamedTuple):
+    """The id of each row's cluster, when ``cluster_ids_`` was last read."""
+
+    row_ids: HostArray
+    cluster_ids: HostArray
+
+
+@dataclass(eq=False)
+class HierarchyResults(LazyResults):
+    """The hierarchy is updated in place, and passes to the next results if the update ends."""
+
+    hierarchy: Hierarchy
+    n_clusters: int | None
+    lineage: RowLineage | None = None
+    undo: UndoLog | None = None  # once the hierarchy is dirty: no longer what these results are of
+
+    def mark_dirty(self) -> UndoLog:
+        """Return the log for a change to the hierarchy, which these results can go back by."""
+        self.undo = self.hierarchy.undo_log()
+        return self.undo
+
+    def rolled_back(self) -> Self:
+        """Return dirty results as they were before the change began."""
+        assert self.undo is not None
+        snapshot = self.undo.snapshot(self.hierarchy.metric, self.hierarchy.representative)
+        return replace(self, hierarchy=Hierarchy.rebuild(snapshot), undo=None)
+
+    @property
+    def level_sizes(self) -> list[int]:
+        """The number of clusters at each level that has several."""
+        return [level.count for level in self.hierarchy.levels[1:-1]]
+
+    @cached_property
+    def rows(self) -> HostArray:
+        """The rows held, oldest first."""
+        return self.hierarchy.held_rows()
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        """The levels, as ``FINCH`` has them."""
+        return self.hierarchy.as_batch()
+
+    @cached_property
+    def labels(self) -> HostArray:
+        """The label of each row held."""
+        n = self.hierarchy.rows.count
+        if self.n_clusters is None:
+            k = natural_size([level.clusters for level in self.levels], n)
+        else:
+            k = max(min(self.n_clusters, n), 1)
+        labels: HostArray = refined(
+            lambda: self.rows, np.arange(n), self.levels, k, self.hierarchy.metric
+        )
+        return labels
+
+    @cached_property
+    def cluster_ids(self) -> HostArray:
+        """For each label, the id inherited from the last time that ids were read."""
+        row_ids = self.hierarchy.row_ids()
+        last = self.lineage or RowLineage(row_ids[:0], row_ids[:0])
+        _, now, before = np.intersect1d(row_ids, last.row_ids, True, return_indices=True)
+        ids, n_issued = inherit_ids(
+            int(self.labels.max(initial=-1)) + 1,
+            self.labels[now],
+            last.cluster_ids[before],
+            np.ones(len(now)),
+            self.hierarchy.n_ids_issued,
+        )
+        lineage = RowLineage(row_ids, ids[self.labels])
+        # The count of ids and the lineage change together or not at all.
+        self.mark_dirty()
+        self.hierarchy.n_ids_issued = n_issued
+        vars(self).update(lineage=lineage, undo=None)
+        return ids
+
+    def warn_if_few_distinct(self) -> None:
+        """Warn if identical rows must be split to make so many clusters."""
+        if self.n_clusters and self.n_clusters > max(self.level_sizes, default=1):
+            inputs.warn_if_few_distinct(self.n_clusters, distinct_rows(self.rows))

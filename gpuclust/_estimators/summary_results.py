@@ -1,0 +1,122 @@
+"""What ``Birch`` or ``StreamingHAC`` has learnt, and what is read from it on demand."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from gpuclust._algorithms.summaries.global_clustering import GlobalClustering, GlobalParams, Lineage
+from gpuclust._algorithms.summaries.labelling import Labeller
+from gpuclust._algorithms.summaries.refining import Refined
+from gpuclust._algorithms.summaries.stream import Stream
+from gpuclust._api import inputs
+from gpuclust._estimators.incremental import LazyResults, if_computed
+from gpuclust._model.dendrogram import subtree_heights
+from gpuclust._typing import Array, HostArray
+
+
+class LastBatch(NamedTuple):
+    """What ``labels_`` is made from: one of these, or none if there are no labels."""
+
+    rows: HostArray | None = None  # of a small batch
+    chunks: Any = None  # of a Dask collection
+    nearest: HostArray | None = None  # each row's nearest subcluster
+
+
+@dataclass(eq=False)
+class SummaryResults(LazyResults):
+    """A stream, which is never changed in place, and the global step to take on it."""
+
+    stream: Stream
+    params: GlobalParams
+    last_batch: LastBatch = LastBatch()  # noqa: RUF009 (It is immutable.)
+    lineage: Lineage | None = None
+    refined: Refined | None = None
+
+    @property
+    def past_lineage(self) -> Lineage | None:
+        """The lineage, as the next results take it over."""
+        if self.lineage is None or self.lineage.cluster_ids is None:
+            return self.lineage
+        return self.lineage._replace(cluster_ids=None)
+
+    def with_params(self, params: GlobalParams) -> Self:
+        """Return the results of another global step on the same subclusters."""
+        results = replace(self, params=params, lineage=self.past_lineage, refined=None)
+        if clustering := if_computed(self, "clustering"):
+            results.clustering = GlobalClustering(clustering.stream, params)
+        return results
+
+    @cached_property
+    def clustering(self) -> GlobalClustering:
+        """The global step, on the stream as if it ended here."""
+        if self.stream.n_rows == 0:
+            raise NotFittedError("No row so far has had any weight.")
+        self.stream = self.stream.caught_up()  # The same stream, so the work is not done twice.
+        return GlobalClustering(self.stream.finished(), self.params)
+
+    @property
+    def finder(self) -> Labeller:
+        """Finds each row's nearest subcluster."""
+        return Labeller(self.clustering.stream.scaling, self.clustering.subclusters.mean)
+
+    @property
+    def labeller(self) -> Labeller:
+        """Finds each row's cluster."""
+        if self.refined is not None:
+            return Labeller(self.clustering.stream.scaling, self.refined.centres)
+        return self.finder._replace(labels=self.clustering.labels)
+
+    def nearest_subclusters(self) -> HostArray | None:
+        """Return those of the last batch's rows, which are then no longer kept."""
+        if self.last_batch.rows is not None:
+            self.last_batch = LastBatch(nearest=self.finder.label(self.last_batch.rows))
+        return self.last_batch.nearest
+
+    @cached_property
+    def labels(self) -> Array:
+        """The labels of the last batch, in its own library."""
+        clustering = self.clustering
+        if self.last_batch.chunks is not None:
+            labeller = self.labeller
+            chunks = self.last_batch.chunks
+            return chunks.map(labeller.label, self.params.device, len(labeller.centres))
+        if (nearest := self.nearest_subclusters()) is None:
+            raise AttributeError("There are no labels_ with compute_labels=False, or after merge.")
+        if self.refined is not None:
+            return self.home.receive(self.refined.labels)
+        return self.home.receive(clustering.labels.take(nearest))
+
+    def cluster_ids(self) -> HostArray:
+        """Return each label's lasting id."""
+        if self.lineage is None or self.lineage.cluster_ids is None:
+            self.lineage = self.clustering.lineage_after(self.lineage)
+        assert self.lineage.cluster_ids is not None
+        return self.lineage.cluster_ids
+
+    def warn_if_few_subclusters(self) -> bool:
+        """Warn if there are fewer subclusters than clusters wanted, and say whether there are."""
+        subclusters = self.clustering.subclusters
+        k, m = self.params.n_clusters, len(subclusters.rank)
+        if not isinstance(k, int) or k <= m:
+            return False
+        cause = "subclusters" if subclusters.sse.any() else "distinct rows"
+        warnings.warn(
+            f"n_clusters={k} is more than the {m} {cause}, so there are only {m} clusters.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+        return True
+
+    def cluster_now(self) -> None:
+        """Take the global step, and warn if the rows cannot form the clusters wanted."""
+        self.clustering.labels  # noqa: B018 (Any error belongs to this call, not to a later read.)
+        k = self.params.n_clusters
+        if self.warn_if_few_subclusters() or not isinstance(k, int):
+            return
+        if self.params.kmeans_seed is None:
+            n_distinct = int(np.count_nonzero(subtree_heights(self.clustering.tree))) + 1
+            inputs.warn_if_few_distinct(k, n_distinct)
