@@ -106,3 +106,10 @@ def test_telco_uses_all_its_features(command, tmp_path, shared):
     features = features.fillna({"TotalCharges": features.TotalCharges.median()})
     expected = expected_labels(features, list(summary["columns_encoded"]), 4)
     assert_array_equal(labels_in(tmp_path / "out.csv"), expected)
+
+
+def test_spellings_of_a_category_are_one(command, tmp_path):
+    cells = ["Caf\u00e9 noir", " cafe\u0301  NOIR", "", "1", "1.0"]
+    (tmp_path / "in.csv").write_bytes(("a,b\n" + "".join(f"{c},2\n" for c in cells)).encode())
+    summary = command("cluster", "in.csv", "-k", 1, "--categorical", "a")
+    assert summary["columns_encoded"] == {"a": ["Caf\u00e9 noir", "", "1"]}

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -120,14 +121,14 @@ def find_column(names: Sequence[str], name: str) -> int | None:
     """Return the place of the only column of a name: as it is spelt, or else in any letter case."""
     if name in names:
         return names.index(name) if names.count(name) == 1 else None
-    wanted = name.strip().casefold()
-    alike = [place for place, own in enumerate(names) if own.strip().casefold() == wanted]
+    wanted = _fold(name)
+    alike = [place for place, own in enumerate(names) if _fold(own) == wanted]
     return alike[0] if len(alike) == 1 else None
 
 
 def category_key(cell: Any) -> str:
     """Return what all spellings of a category share, such as Yes and yes, or 1 and 1.0."""
-    text = str(cell).strip().casefold()
+    text = _fold(str(cell))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + whole[2] if whole else text
 
@@ -170,6 +171,11 @@ def mask_marks(values: HostArray, marks: Iterable[str]) -> HostArray:
         with np.errstate(over="ignore"):
             result[values == mark] = np.nan  # In the values' own type, which may be float32.
     return result
+
+
+def _fold(text: str) -> str:
+    """Return text without differences of letter case, Unicode form or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _parse_numbers(cells: HostArray, marks: list[str]) -> HostArray:
