@@ -207,3 +207,12 @@ def test_a_checkpoint_of_the_first_release_resumes(command, table, tmp_path):
     summary = command("cluster", "in.csv", *options, "--resume", "model", "--save", "model")
     assert summary["resumed"] == "after row 40 of this table"
     assert gpuclust.load("model")[-1].n_samples_seen_ == 60
+
+
+@pytest.mark.parametrize("metric", ["mahalanobis", "braycurtis", "precomputed"])
+def test_the_summary_never_stops_a_prediction(command, table, tmp_path, metric):
+    rows = cdist(X[:3], X[:3]) if metric == "precomputed" else np.r_[[[0, 0, 0]], X[:30] ** 2]
+    options = "-k", 2, "--metric", metric, "--linkage", "average", "--save", "model"
+    command("cluster", table("in.csv", rows), *options, "-o", "fitted.csv")
+    command("predict", "model", table("new.csv", rows[1:3]), "-o", "out.csv")
+    assert labels_in(tmp_path / "out.csv") == labels_in(tmp_path / "fitted.csv")[1:3]

@@ -43,7 +43,8 @@ def minkowski_norms(differences: HostArray, p: float) -> HostArray:
 def distance_matrix(x: HostArray, y: HostArray, metric: Metric) -> HostArray:
     """Return the distance from each row of ``x`` to each row of ``y``."""
     if not metric.is_searchable:
-        return metric.between(x, y)
+        # Some of SciPy's metrics give NaN for the distance from a row of zeros to itself.
+        return np.nan_to_num(cdist(x, y, metric.name))
     x = transform(x, metric)
     y = transform(y, metric)
     if metric.power == 2:

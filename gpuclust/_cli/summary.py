@@ -10,10 +10,13 @@ from gpuclust._api.describe import Description, describe
 from gpuclust._cli.cells import as_text
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.recipe import Dataset
+from gpuclust._model.metrics import Metric
 from gpuclust._typing import HostArray
 from gpuclust.metrics import matched_accuracy, sampled_silhouette
 
 _MAX_ROWS_SCORED = 10**6
+#: The metrics under which a table of new rows does not give the distances between them.
+_NEED_FITTED_ROWS = ("precomputed", "seuclidean", "mahalanobis")
 #: A cluster is set apart by so many columns at most, each so many standard deviations out at least.
 _MAX_TRAITS = 3
 _MIN_DEVIATIONS = 0.25
@@ -25,16 +28,16 @@ def summarize(
     """Return the columns, the clusters and their quality."""
     matrix = data.matrix
     names = data.table.names
-    metric = getattr(model, "metric", "euclidean")
     p = getattr(model, "p", 2.0)
+    metric = Metric.named(getattr(model, "metric", "euclidean"), p).name
     clusters = [
         {"cluster": int(label), "size": int(size), "center": [], "traits": [], "central_rows": []}
         for label, size in zip(*np.unique(labels, return_counts=True), strict=True)
     ]
     quality: dict[str, Any] = {"variance_explained": None, "silhouette": None}
-    # New rows' precomputed distances are to the fitted rows, and say nothing of each other.
-    if metric != "precomputed" or not are_new_rows:
-        about = describe(matrix, labels, metric=metric, p=p)
+    can_measure = not (are_new_rows and metric in _NEED_FITTED_ROWS)
+    about = describe(matrix, labels, metric=metric if can_measure else "euclidean", p=p)
+    if can_measure:
         _add_central_rows(clusters, about, data)
         silhouette = sampled_silhouette(matrix, labels, metric=metric, p=p)
         quality["silhouette"] = None if math.isnan(silhouette) else silhouette
