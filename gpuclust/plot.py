@@ -167,7 +167,8 @@ def overview(
 ) -> Figure:
     """Return a figure of a model's hierarchy, its clusters and their quality, with no window.
 
-    ``labels`` are the rows' clusters, and ``leaf_labels`` name the dendrogram's leaves.
+    ``labels`` are the rows' clusters, and ``leaf_labels`` name the dendrogram's leaves, of
+    which it then draws up to 64.
     """
     figure = Figure(figsize=(15, 4.5), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=(5, 5, 4))
@@ -176,7 +177,8 @@ def overview(
         left.bar_label(left.bar(levels, model.level_sizes_, log=True), fmt="{:,.0f}")
         left.set(title="Levels", xlabel="Level", ylabel="Clusters")
     else:
-        dendrogram(model, labels=leaf_labels, ax=left)
+        max_leaves = 40 if leaf_labels is None else 64
+        dendrogram(model, labels=leaf_labels, max_leaves=max_leaves, ax=left)
     projection(X, model.labels_ if labels is None else labels, ax=middle)
     quality(model, X, ax=right)
     return figure

@@ -78,6 +78,9 @@ def parser() -> argparse.ArgumentParser:
     cluster = command("cluster", "Cluster the rows of a table.")
     _add_table(cluster)
     _add_method(cluster)
+    cluster.add_argument(
+        "--tree", metavar="OUT", help="write Newick (.nwk) or SciPy's matrix (.npy)"
+    )
     predict = command("predict", "Give new rows the clusters of a saved model.")
     predict.add_argument("model", metavar="MODEL", help="a file written by --save")
     _add_table(predict)
@@ -92,11 +95,13 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_table(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("file", metavar="FILE", help="delimited text, Parquet or .npy; - for standard input")
+    add("file", metavar="FILE", help="CSV, Excel, Parquet, ARFF or .npy; - for standard input")
     add("-o", "--output", metavar="OUT", help="write the rows with their clusters: CSV or .parquet")
     add("--output-column", default="cluster", metavar="NAME", help="the name of the new column")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 1")
+    add("--transpose", action="store_true", help="exchange the rows and the columns first")
     add = command.add_argument_group("columns, by name or by position from 1").add_argument
-    add("--id", action="append", default=[], metavar="COLUMNS", help="identifiers, to leave out")
+    add("--id", action="append", default=[], metavar="COLUMNS", help="identifiers, to name rows by")
     add("--label", metavar="COLUMN", help="true classes, to leave out and to score against")
     add = command.add_argument_group("reading text").add_argument
     add("--sep", metavar="CHAR", help="the separator: a character, tab or whitespace")

@@ -20,11 +20,15 @@ from gpuclust._estimators.summarising import Summarising
 
 __all__ = ["lines", "run"]
 
+_MAX_NAMED_LEAVES = 64  # in the picture
+
 
 def run(args: Namespace) -> dict[str, Any]:
     """Cluster a table, and write what was asked for."""
     output.check_targets(args)
     parameters = {name: vars(args)[name] for name in ("n_clusters", *OPTIONS) if name in args}
+    if args.tree and args.method == "finch":
+        raise ValueError("--tree needs a tree of merges, and finch makes levels instead.")
     if args.append and not args.resume:
         raise ValueError("--append adds rows to a saved model: name it with --resume.")
     if args.resume and args.resume == args.save and not Path(args.resume).exists():
@@ -52,12 +56,17 @@ def run(args: Namespace) -> dict[str, Any]:
         facts |= {"device": model.device_, "seconds": time.perf_counter() - start}
         if args.save:
             save_model(model, args.save, data.notes)
-        summary = summarize(data, labels, model) | facts
+        summary = summarize(data, labels, model, are_new_rows=args.append) | facts
         if args.plot:
-            output.draw(args.plot, model, data.matrix, labels)
+            has_few_rows = hasattr(model, "children_") and data.matrix.n <= _MAX_NAMED_LEAVES
+            leaves = output.leaf_names(model, data) if has_few_rows else None
+            output.draw(args.plot, model, data.matrix, labels, leaves)
+        if args.tree:
+            output.write_tree(args.tree, model, data)
         if args.output:
             output.write_table(data, labels, args)
-    return summary | {"wrote": [path for path in (args.output, args.plot, args.save) if path]}
+    targets = (args.output, args.plot, args.tree, args.save)
+    return summary | {"wrote": [path for path in targets if path]}
 
 
 def _new_model(args: Namespace, parameters: dict[str, Any]) -> Any:

@@ -102,7 +102,8 @@ def is_named_like_id(name: str) -> bool:
 def select(table: Table, args: Namespace, are_names_data: bool) -> Selection:
     """Choose columns by the options, and by their names, types and first cells.
 
-    If the names are data, as a distance matrix's are, no column is judged by its name.
+    If the names are data, as in a distance matrix or a transposed table, only the first column
+    is judged by its name.
     """
     left_out = dict.fromkeys(resolve(table, args.drop, "--drop"), "dropped")
     left_out |= dict.fromkeys(resolve(table, args.id, "--id"), "identifier")
@@ -154,8 +155,10 @@ def _refuse_if_mostly_distinct(name: str, cells: Any) -> None:
         )
 
 
-def screen(matrix: FeatureMatrix, table: Table, selection: Selection, ids: bool) -> FeatureMatrix:
-    """Leave out empty columns, and, if ``ids`` is set, look for identifiers among the numbers.
+def screen(
+    matrix: FeatureMatrix, table: Table, selection: Selection, may_hold_ids: bool
+) -> FeatureMatrix:
+    """Leave out empty columns, and look for identifiers if the numbers may hold any.
 
     What is left out is added to the selection's reasons.
     """
@@ -166,7 +169,7 @@ def screen(matrix: FeatureMatrix, table: Table, selection: Selection, ids: bool)
             is_empty &= np.isnan(block).all(axis=0)
     for place in np.flatnonzero(is_empty):
         selection.left_out[matrix.columns[place]] = "empty"
-    if ids and len(sample) >= _ENOUGH_ROWS and len(matrix.columns) > 1:
+    if may_hold_ids and len(sample) >= _ENOUGH_ROWS and len(matrix.columns) > 1:
         whole = {
             column: values
             for column, values in zip(matrix.columns, sample.T, strict=True)

@@ -1,4 +1,4 @@
-"""Write the table with its clusters, and the picture."""
+"""Write the table with its clusters, the tree, and the picture."""
 
 import importlib.util
 import os
@@ -14,9 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclust import _progress as progress
+from gpuclust._api.newick import to_newick
 from gpuclust._cli.cells import as_text
 from gpuclust._cli.recipe import Dataset
 from gpuclust._cli.report import SHOW_PROGRESS
+from gpuclust._cli.summary import row_names
 from gpuclust._cli.table import Batch
 from gpuclust._storage.atomic import replacing
 from gpuclust._typing import HostArray
@@ -24,37 +26,68 @@ from gpuclust._typing import HostArray
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _NUMBER = r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
 _PARQUET = (".parquet", ".pq")
+_NOT_WRITTEN = (".npy", ".xlsx", ".xls", ".ods", ".arff", ".json", ".gz", ".bz2", ".xz", ".zip")
+_NEWICK = (".nwk", ".newick", ".tree", ".tre")
+_MATRICES = (".npy", ".csv", ".tsv")
+_INPUTS = ("file", "model", "resume")
+_OUTPUTS = ("output", "plot", "tree", "save")
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 def check_targets(args: Namespace) -> None:
     """Refuse, before any work, a file that could not be written or that would destroy another."""
-    given = {
-        name: vars(args).get(name) for name in ("file", "model", "resume", "save", "plot", "output")
-    }
+    given = {name: vars(args).get(name) for name in (*_INPUTS, *_OUTPUTS)}
     paths = {name: Path(path).resolve() for name, path in given.items() if path and path != "-"}
-    for name in {"save", "plot", "output"} & set(paths):
+    for name in paths.keys() & _OUTPUTS:
         path = paths[name]
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"--{name} {given[name]}: that file cannot be written.")
         for other in set(paths) - {name}:
             if paths[other] == path and {name, other} != {"save", "resume"}:
                 raise ValueError(f"--{name} {given[name]} would overwrite another of the files.")
-    if "output" in paths and paths["output"].suffix.lower() in (".npy", ".xlsx", ".json", ".gz"):
+    if "output" in paths and paths["output"].suffix.lower() in _NOT_WRITTEN:
         raise ValueError("--output writes CSV or Parquet: end it with .csv, .tsv or .parquet.")
+    if given["tree"] and Path(args.tree).suffix.lower() not in (*_NEWICK, *_MATRICES):
+        raise ValueError(
+            "--tree must end with .nwk for Newick, or .npy or .csv for SciPy's matrix."
+        )
     if "plot" in paths and paths["plot"].suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot must end with one of {', '.join(_PICTURES)}.")
     if "plot" in paths and importlib.util.find_spec("matplotlib") is None:
         raise ValueError("--plot needs matplotlib: pip install matplotlib.")
 
 
-def draw(path: str, model: Any, X: Any, labels: HostArray) -> None:
+def draw(
+    path: str, model: Any, X: Any, labels: HostArray, leaf_labels: list[str] | None = None
+) -> None:
     """Write the overview of a model."""
     from gpuclust.plot import overview
 
-    figure = overview(model, X, labels)
+    figure = overview(model, X, labels, leaf_labels=leaf_labels)
     with replacing(path) as stream:
         figure.savefig(stream, format=Path(path).suffix.lower()[1:], dpi=100)
+
+
+def write_tree(path: str, model: Any, data: Dataset) -> None:
+    """Write a model's tree as Newick or as a linkage matrix, by the file's suffix."""
+    tree = model.linkage_matrix_
+    suffix = Path(path).suffix.lower()
+    with replacing(path) as stream:
+        if suffix in _NEWICK:
+            stream.write(f"{to_newick(tree, leaf_names(model, data))}\n".encode())
+        elif suffix == ".npy":
+            np.save(stream, tree)
+        else:
+            np.savetxt(stream, tree, "%.17g", "\t" if suffix == ".tsv" else ",")
+
+
+def leaf_names(model: Any, data: Dataset) -> list[str]:
+    """Name the leaves of a model's tree: by the rows' identifiers, or their numbers from 1."""
+    if hasattr(model, "subcluster_labels_"):
+        return [f"subcluster{number}" for number in range(len(model.subcluster_labels_))]
+    if data.id_columns:
+        return row_names(data, np.arange(data.matrix.n))
+    return [str(row + 1) for row in range(data.matrix.n)]
 
 
 def write_table(data: Dataset, labels: HostArray, args: Namespace) -> None:
