@@ -257,3 +257,12 @@ def test_scaling_keeps_a_small_spread_at_a_large_offset(cluster, tmp_path):
     rows = "".join(f"{1e15 + i % 2},0.1,{i % 7 / 10}\n" for i in range(70))
     cluster("a,b,c\n" + rows, "--scale", "standard", "-k", 2, "--linkage", "single")
     assert labels_in(tmp_path / "out.csv") in ([0, 1] * 35, [1, 0] * 35)
+
+
+@pytest.mark.parametrize("mark", [-200, 9999])
+def test_a_likely_mark_for_missing_values_gets_a_warning(cluster, command, mark):
+    text = BARE + f"{mark},1,2\n" * 3
+    cluster(text, "--scale", "standard")
+    assert f"pass --missing {mark} --impute" in command.warnings
+    cluster(text, "--scale", "standard", "--missing", mark, "--impute")
+    assert command.warnings == ""

@@ -5,8 +5,10 @@ then works from; the second copies its cells to the output, beside their cluster
 
 - ``main`` and ``arguments`` are the entry point and its options.
 - ``cluster``, ``predict``, ``demo`` and ``info`` are the subcommands.
-- ``formats``, ``delimited`` and ``layout`` turn a file into a ``table.Table``.
+- ``formats`` turns a file into a ``table.Table``, through ``archives``, ``excel``, ``delimited``,
+  ``layout`` and ``transpose``. ``scratch`` holds the temporary files.
 - ``columns``, ``cells`` and ``features`` choose its columns, parse them and store them.
-- ``recipe`` fills, scales and encodes them. ``models`` and ``streaming`` save and resume.
+- ``recipe`` fills, scales and encodes them, and ``checks`` warns of likely mistakes.
+- ``models`` and ``streaming`` save and resume.
 - ``summary``, ``report`` and ``output`` give the result as data, as text and as files.
 """

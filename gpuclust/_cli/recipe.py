@@ -1,6 +1,5 @@
 """How a table's columns become a model's features. It is saved with the model, as notes."""
 
-import warnings
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from gpuclust import _progress as progress
-from gpuclust._cli import columns
+from gpuclust._cli import checks, columns
 from gpuclust._cli.cells import CategoryEncoder
 from gpuclust._cli.features import FeatureMatrix, read_features
 from gpuclust._cli.report import SHOW_PROGRESS
@@ -23,7 +22,6 @@ from gpuclust._typing import HostArray
 FEATURE_OPTIONS = ("scale", "impute", "columns", "drop", "categorical")
 
 _IMPUTER_SAMPLE = 1 << 23  # values
-_DOMINANT_SPREAD = 10  # times the other columns' typical spread
 
 
 class Dataset(NamedTuple):
@@ -44,12 +42,13 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
         raise ValueError(
             "--scale, --impute and --categorical do not apply to precomputed distances."
         )
-    selection = columns.select(table, args, are_names_data=precomputed)
+    selection = columns.select(table, args, are_names_data=precomputed or args.transpose)
     encoders = {column: CategoryEncoder() for column in selection.categorical}
     matrix = _read(table, selection.used, encoders, args, scratch)
-    holds_distances = precomputed or _warn_if_distances(matrix)
+    holds_distances = precomputed or checks.warn_if_distances(matrix)
     if not args.columns:
-        matrix = columns.screen(matrix, table, selection, ids=not holds_distances)
+        may_hold_ids = not (holds_distances or args.transpose)
+        matrix = columns.screen(matrix, table, selection, may_hold_ids)
     if precomputed and matrix.columns[0] == 0 and len(matrix.columns) == matrix.n + 1:
         # A square matrix has no room for the first column, so its numbers name the rows.
         selection.left_out[0] = "row names"
@@ -61,6 +60,8 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
     preparation = Preparation(
         columns=names if table.has_header else None, missing=args.missing or None
     )
+    if not holds_distances:
+        checks.warn_if_sentinel(matrix, names, is_numeric)
     if args.impute:
         preparation.fill = _fit_imputer(matrix, args.impute, names).tolist()
     else:
@@ -72,7 +73,7 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
         preparation.offset = np.where(is_numeric, offset, 0.0).tolist()
         preparation.spread = np.where(is_numeric & (spread > 0), spread, 1.0).tolist()
     elif args.scale is None and not holds_distances and metric not in ("seuclidean", "mahalanobis"):
-        _warn_if_dominated(filled, names, is_numeric)
+        checks.warn_if_dominated(filled, names, is_numeric)
     if encoders:
         # ``load`` gives a pipeline when there is a fill or a scaling, so the identity is saved.
         preparation.offset = preparation.offset or [0.0] * len(names)
@@ -200,35 +201,4 @@ def _refuse_missing(matrix: FeatureMatrix, table: Table, remedy: str) -> None:
         raise ValueError(
             f"Column {table.names[incomplete[0]]!r} has missing values, first in row "
             f"{matrix.first_missing[incomplete[0]] + 1:,}{more}. {remedy}"
-        )
-
-
-def _warn_if_distances(matrix: FeatureMatrix) -> bool:
-    """Warn if the numbers, before any scaling, look like a distance matrix. Says if they do."""
-    n, d = matrix.shape
-    if n != d or n < 3:
-        return False
-    corner = matrix[:1000, :][:, :1000]
-    if not corner.any() or corner.diagonal().any() or not np.allclose(corner, corner.T, atol=0):
-        return False
-    # The library would say the same of unscaled rows, with advice for Python.
-    warnings.filterwarnings("ignore", "X is square")
-    warnings.warn(
-        "The table is square and symmetric with a zero diagonal, but is being clustered as rows. "
-        "If it holds distances, pass --metric precomputed --linkage average.",
-        stacklevel=1,
-    )
-    return True
-
-
-def _warn_if_dominated(matrix: FeatureMatrix, names: list[str], is_numeric: HostArray) -> None:
-    # A category's feature is 0 or 1, so its standard deviation is at most a half.
-    spread = np.where(is_numeric, matrix.sample(1 << 20).std(axis=0), 0.5)
-    others = np.sort(spread[spread > 0])[:-1]
-    ratio = spread.max() / np.median(others) if len(others) else 0.0
-    if ratio >= _DOMINANT_SPREAD and is_numeric[spread.argmax()]:
-        warnings.warn(
-            f"Column {names[spread.argmax()]!r} varies {ratio:,.0f} times as much as a typical "
-            "one, so it swamps the rest. Pass --scale standard, or --scale none to keep it so.",
-            stacklevel=1,
         )
