@@ -113,7 +113,8 @@ def _layout_under(
             if any(cell == "-" or not is_missing(cell, args.missing) for cell in cells):
                 raise ValueError(
                     f"Line {row.line + 1}, under the header, has text where numbers belong, so it "
-                    "could be a row of units. Pass --units to skip it, or --no-units if it is data."
+                    "could be a row of units. Pass --units to skip it, --no-units if it is data, "
+                    f"or --skip {row.line} if it is the header."
                 )
         return Layout(row.line, len(names), names)
     raise ValueError("The table has no rows.")

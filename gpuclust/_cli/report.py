@@ -75,7 +75,7 @@ def _table_lines(clusters: list[dict[str, Any]], features: list[str]) -> Iterato
     headings = [name[:18] for name in features[:_FEATURES_SHOWN]]
     table = [["cluster", "size", *headings, *more, "central rows"]]
     for cluster in clusters:
-        center = [f"{value:.4g}" for value in cluster["center"][:_FEATURES_SHOWN]]
+        center = [_number_text(value) for value in cluster["center"][:_FEATURES_SHOWN]]
         rows = cluster.get("central_ids", cluster["central_rows"])
         central = ", ".join(str(row)[:40] for row in rows)
         table.append([str(cluster["cluster"]), f"{cluster['size']:,}", *center, *more, central])
@@ -91,4 +91,8 @@ def _trait_text(trait: dict[str, Any]) -> str:
         category = trait["category"][:40] or "empty"
         return f"{trait['column']} is {category} in {mean:.0%} ({overall:.0%})"
     direction = "high" if trait["deviations"] > 0 else "low"
-    return f"{direction} {trait['column']}, {mean:.4g} ({overall:.4g})"
+    return f"{direction} {trait['column']}, {_number_text(mean)} ({_number_text(overall)})"
+
+
+def _number_text(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
