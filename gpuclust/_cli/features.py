@@ -42,12 +42,13 @@ class FeatureMatrix:
     @cached_property
     def features(self) -> list[Feature]:
         """What each column of the matrix stands for."""
-        categories = self.preparation.categories or [None] * len(self.columns)
-        return [
-            Feature(place, category)
-            for place, names in enumerate(categories)
-            for category in names or [None]
-        ]
+        features = []
+        for place, names in enumerate(self.preparation.categories or [None] * len(self.columns)):
+            if names is None:
+                features.append(Feature(place, None))
+            else:
+                features += [Feature(place, name) for name in names]
+        return features
 
     @property
     def shape(self) -> tuple[int, int]:
