@@ -154,7 +154,11 @@ def quality(
         steps = np.linspace(2, max(2 * k, 12), 19).round().astype(int).tolist()
         counts = [count for count in sorted({*steps, k}) if 2 <= count <= most]
     counts = list(counts)
-    scores = [scoring.silhouette(distances, model.cut(count).predict(rows)) for count in counts]
+    scores = []
+    for count in counts:
+        cut = model.cut(count)
+        labels = as_labels(cut.labels_)[ids] if name == "precomputed" else cut.predict(rows)
+        scores.append(scoring.silhouette(distances, labels))
     ax.plot(counts, scores, "o-", color=_PALETTE[0], markersize=4)
     ax.axvline(k, color="black", linestyle="--", linewidth=1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -60,3 +60,11 @@ def test_the_silhouette_and_central_rows_follow_the_metric(metric, monkeypatch):
         else:
             costs = cdist([X[rows].mean(axis=0)], X[rows], metric, **options)[0]
         assert central.tolist() == rows[np.argsort(costs)[:3]].tolist()
+
+
+@pytest.mark.parametrize("triangle", [np.triu, np.tril])
+def test_one_triangle_scores_as_the_whole_matrix(triangle):
+    whole, labels = squareform(pdist(sample("noise", 30, 3))), np.arange(30) % 3
+    for measure in (metrics.sampled_silhouette, lambda *a, **k: describe(*a, **k).central_rows):
+        expected = measure(whole, labels, metric="precomputed")
+        assert measure(triangle(whole), labels, metric="precomputed") == pytest.approx(expected)

@@ -43,7 +43,7 @@ def test_an_overview_of_awkward_data(model, X):
 @pytest.mark.parametrize("metric", ["cosine", "precomputed"])
 def test_quality_is_by_the_models_metric(metric):
     X = np.array([[1, 0.1], [100, 9], [50, 5], [0.1, 1], [9, 100], [5, 50]])
-    X = squareform(pdist(X, "cosine")) if metric == "precomputed" else X
+    X = np.triu(squareform(pdist(X, "cosine"))) if metric == "precomputed" else X
     model = AgglomerativeClustering(2, metric=metric, linkage="average").fit(X)
     line = plot.quality(model, X, [2], ax=Figure().subplots()).lines[0]
     assert line.get_ydata()[0] == pytest.approx(1, abs=1e-3)

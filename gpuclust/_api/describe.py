@@ -103,10 +103,16 @@ def _costs_to_means(
 
 
 def _precomputed_totals(blocks: Blocks, codes: HostArray) -> Costs:
-    """Yield each row's total distance to the rows of its cluster."""
+    """Yield each row's total distance to the rows of its cluster.
+
+    Each entry counts for its row and its column, since the matrix may fill only one triangle.
+    """
+    totals = np.zeros(blocks.n)
     for span, distances in blocks.read("cpu"):
         same_cluster = codes[span, None] == codes
-        yield span.start, codes[span], distances.sum(axis=1, where=same_cluster)
+        totals[span] += distances.sum(axis=1, where=same_cluster)
+        totals += distances.sum(axis=0, where=same_cluster)
+    yield 0, codes, totals
 
 
 def _sampled_totals(blocks: Blocks, codes: HostArray, metric: Metric) -> Costs:

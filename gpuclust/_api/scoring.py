@@ -58,7 +58,9 @@ def distance_matrix(x: HostArray, y: HostArray, metric: Metric) -> HostArray:
 def sample_distances(ids: HostArray, rows: HostArray, metric: Metric) -> HostArray:
     """Return the square matrix of distances between the rows that ``Blocks.sample`` gave."""
     if metric.name == "precomputed":
-        distances = np.maximum(rows[:, ids], 0.0)
+        # The matrix may fill only one triangle, and rounding may have made an entry negative.
+        distances = rows[:, ids].clip(min=0.0)
+        distances = np.maximum(distances, distances.T)
     else:
         distances = distance_matrix(rows, rows, metric)
     np.fill_diagonal(distances, 0.0)
