@@ -4,12 +4,14 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import is_jitted, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,17 +23,27 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 NONE, ZERO = cast(int, np.int64(-1)), cast(int, np.int64(0))
 
 
+class _OptionalCache(FunctionCache):
+    """numba's disk cache, without which a call still succeeds: the disk may be full."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Store compiled code, if it can be done."""
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            # The index is written first, and must not be left naming some older file.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+
+
 def kernel(function: Function) -> Function:
     """Compile a serial function that Python calls, and that releases the GIL."""
     # numba keys its disk cache by name, and overlooks bounds checks and edits to other files.
     checked = "_checked" if vars(numba.config)["BOUNDSCHECK"] else ""
     function.__qualname__ += f"_{_digest(function.__module__)}{checked}"
-    compile_with = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    compiled = compile_with(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # No cache folder is writable: compile in each process.
-        return cast(Function, compile_with(function))
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No cache folder is writable: compile in each process.
+        compiled._cache = _OptionalCache(function)
     return cast(Function, compiled)
 
 
