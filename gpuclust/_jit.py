@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Compiled code allocates nothing, so it needs no reference counts. Counting is atomic, and
 # threads that share an array would queue for its counter.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_IMPORTED_FROM = re.compile(rb"^from (gpuclust[\w.]*) import", re.MULTILINE)
 #: For kernels to pass to kernels, which numba would compile once more for a plain literal.
 NONE, ZERO = cast(int, np.int64(-1)), cast(int, np.int64(0))
 
@@ -66,10 +68,23 @@ def _digest(module_name: str) -> str:
         name = pending.pop()
         if name.startswith("gpuclust.") and name not in seen:
             seen.add(name)
-            for value in vars(sys.modules[name]).values():
-                if inspect.ismodule(value) and not hasattr(value, "__path__"):
-                    pending.append(value.__name__)
-                elif inspect.isfunction(value) or inspect.isclass(value) or is_jitted(value):
-                    pending.append(value.__module__)
-    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(seen))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:10]
+            pending += _drawn_on(name)
+    return hashlib.sha256(b"".join(map(_source, sorted(seen)))).hexdigest()[:10]
+
+
+def _drawn_on(module_name: str) -> list[str]:
+    """Name the modules that a module's globals come from. A package only passes names on."""
+    # A constant is compiled in, but does not know its module. The import statements do.
+    imported = [name.decode() for name in _IMPORTED_FROM.findall(_source(module_name))]
+    modules = [sys.modules.get(name) for name in imported]
+    for value in vars(sys.modules[module_name]).values():
+        if inspect.ismodule(value):
+            modules.append(value)
+        elif inspect.isfunction(value) or inspect.isclass(value) or is_jitted(value):
+            modules.append(sys.modules.get(value.__module__))
+    return [module.__name__ for module in modules if module and not hasattr(module, "__path__")]
+
+
+@cache
+def _source(module_name: str) -> bytes:
+    return Path(inspect.getfile(sys.modules[module_name])).read_bytes()

@@ -1,9 +1,12 @@
 """The disk cache of compiled code."""
 
+import runpy
 import sys
+import types
 
 import pytest
 
+from gpuclust import _jit
 from tests.test_environments import output_of
 
 
@@ -17,3 +20,20 @@ def test_a_cache_that_fills_up_does_not_stop_a_call(tmp_path):
     """
     assert output_of(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["[0 1 0]"]
     assert not list(tmp_path.rglob("*.nb?"))
+
+
+def test_the_digest_follows_an_imported_constant(tmp_path, monkeypatch):
+    def digest(value):
+        sources = {
+            "constants": f"SAFETY = {value}",
+            "kernels": "from gpuclust.constants import SAFETY",
+        }
+        for stem, source in sources.items():
+            module = types.ModuleType(f"gpuclust.{stem}")
+            (path := tmp_path / f"{stem}.py").write_text(source)
+            vars(module).update(__file__=str(path), SAFETY=runpy.run_path(str(path))["SAFETY"])
+            monkeypatch.setitem(sys.modules, module.__name__, module)
+        _jit._source.cache_clear()
+        return _jit._digest.__wrapped__("gpuclust.kernels")
+
+    assert digest(1.0) == digest(1.0) != digest(2.0)
