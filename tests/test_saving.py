@@ -82,6 +82,12 @@ def test_files_of_every_format_give_their_stored_answers(path, tmp_path):
     assert_gives(load(tmp_path / "again"), expected)
 
 
+def test_the_commands_model_of_format_1_matches_columns_by_name():
+    table = pytest.importorskip("pandas").DataFrame(X, columns=["a", "b", "c"])
+    model = load(SAVED / "1" / "command.gpuclust")
+    assert_array_equal(model.predict(table[["c", "a", "b"]].assign(d=0)), model.predict(X))
+
+
 @pytest.mark.parametrize("name", ["streaming_finch", "tree", "batch", "window"])
 def test_loading_takes_no_decision_again(tmp_path, monkeypatch, name):
     save(model := fitted(name), tmp_path / "model")

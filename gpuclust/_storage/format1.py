@@ -33,7 +33,7 @@ def migrated(header: State, archive: zipfile.ZipFile) -> State:
             "device": old["device_"],
         }
         state |= _MIGRATIONS[name](old)
-    notes = header["notes"]
+    notes = _notes(header["notes"])
     return {"estimator": name, "parameters": parameters, "state": state, "notes": notes}
 
 
@@ -54,6 +54,14 @@ def _decoded(value: Any, archive: zipfile.ZipFile) -> Any:
             fields = {key: _decoded(part, archive) for key, part in fields.items()}
             return sparse_matrix(fields) if kind == "graph" else fields | {"kind": kind}
     return value
+
+
+def _notes(notes: State) -> State:
+    """Tell the command's preparation the names of its columns, if the table had a header."""
+    columns = notes.get("columns", {})
+    if "preparation" not in notes or not columns.get("header"):
+        return notes
+    return notes | {"preparation": notes["preparation"] | {"columns": columns["names"]}}
 
 
 def _agglomerative(old: State) -> State:
