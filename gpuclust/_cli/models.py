@@ -21,7 +21,8 @@ def save_model(model: Any, path: str, notes: dict[str, Any]) -> None:
     model = copy.copy(model).set_params(verbose=False)
     preparation = Preparation(**notes.get("preparation", {}))
     saved = notes.get("columns", {})
-    if saved.get("header") and preparation.fill is None and preparation.spread is None:
+    changes_values = preparation.fill or preparation.spread or preparation.categories
+    if saved.get("header") and not changes_values:
         # ``load`` will give the bare estimator, which must then check a DataFrame's columns itself.
         model.feature_names_in_ = np.array(saved["names"], object)
     write(model, path, notes)

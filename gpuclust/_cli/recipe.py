@@ -75,9 +75,6 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
     elif args.scale is None and not holds_distances and metric not in ("seuclidean", "mahalanobis"):
         checks.warn_if_dominated(filled, names, is_numeric)
     if encoders:
-        # ``load`` gives a pipeline when there is a fill or a scaling, so the identity is saved.
-        preparation.offset = preparation.offset or [0.0] * len(names)
-        preparation.spread = preparation.spread or [1.0] * len(names)
         preparation.categories = [
             encoders[column].categories if column in encoders else None for column in matrix.columns
         ]
