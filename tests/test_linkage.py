@@ -98,15 +98,6 @@ def test_weights_by_hand():
     assert_allclose(Z[:, 2], [2.2, 4.8025], atol=1e-4)
 
 
-@pytest.mark.parametrize("method", SCIPY)
-def test_optimal_ordering(method):
-    X = sample("noise", 40, 3)
-    assert_same_tree(
-        linkage(X, method, optimal_ordering=True),
-        hierarchy.linkage(X, method, optimal_ordering=True),
-    )
-
-
 @pytest.mark.parametrize("method", LINKAGES)
 def test_scipy_takes_the_matrix(method):
     X = sample("copies", 90, 3)

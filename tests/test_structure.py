@@ -17,7 +17,7 @@ LAYERS = [
     {"_model"},
     {"_backends"},
     {"_search"},
-    {"_algorithms"},
+    {"_algorithms", "_linkage"},
     {"_api", "_distributed"},
     {"_estimators", "metrics"},
     {"_storage", "plot"},

@@ -1,15 +1,18 @@
 """``linkage`` and ``cut``."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuclust._algorithms.hierarchy import tree_of_distances, tree_of_rows
 from gpuclust._api import inputs
+from gpuclust._backends.cpu.pairwise import distance_matrix
 from gpuclust._backends.devices import Home, placed
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
+from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, reordered_matrix
 from gpuclust._model.dendrogram import cut_to, flat_labels, subtree_heights
 from gpuclust._model.linkages import Linkage, linkage_named
 from gpuclust._model.metrics import Metric, MetricLike
@@ -40,7 +43,7 @@ def linkage(
         Any metric of SciPy's, or a function of two rows or of a table.
         Ignored for condensed distances.
     optimal_ordering : bool
-        Reorder the tree so that successive leaves are close. SciPy does this, slowly.
+        Flip subtrees so that the distances between successive leaves have the least sum.
     sample_weight : array of shape (n,), optional
         A whole weight acts as that many copies of the row, already merged.
     p : float
@@ -69,7 +72,11 @@ def linkage(
     if array.ndim == 1:
         placed(np.empty(0), device, 0)
         distances = inputs.as_distances(array, "y")
+        if optimal_ordering:
+            _require_ordering(math.isqrt(2 * len(distances)) + 1, 0, budget)
         tree = _from_condensed(distances, how, sample_weight, budget)
+        if optimal_ordering:
+            tree = optimally_ordered(tree, partial(reordered_matrix, distances))
     else:
         measure = _metric_for(how, metric, p)
         with inputs.working_rows(array, device, measure, name="y") as rows:
@@ -81,12 +88,11 @@ def linkage(
             )
             points = inputs.transformed(rows, measure.fitted(rows, weight), "y")
             if optimal_ordering:
-                distances = _condensed(to_host(points), measure, budget)
+                n = rows.shape[0]
+                _require_ordering(n, 0 if measure.is_searchable else 4 * n * n, budget)
             tree = tree_of_rows(points, weight, how, measure, budget)
-    if optimal_ordering:
-        from scipy.cluster.hierarchy import optimal_leaf_ordering
-
-        tree = optimal_leaf_ordering(tree, distances)
+            if optimal_ordering:
+                tree = optimally_ordered(tree, partial(_matrix_of, to_host(points), measure))
     return Home.of(y).receive(tree)
 
 
@@ -118,15 +124,15 @@ def _from_condensed(
     return tree_of_distances(distances, np.ones(n) if weight is None else weight, how, budget)
 
 
-def _condensed(points: HostArray, metric: Metric, budget: int | None) -> Any:
-    from scipy.spatial.distance import pdist
+def _require_ordering(n: int, extra_bytes: int, budget: int | None) -> None:
+    require(ordering_bytes(n) + extra_bytes, budget, f"The optimal ordering of {n:,} rows")
 
-    require(24 * len(points) ** 2, budget, f"The optimal ordering of {len(points):,} rows")
-    if not metric.is_searchable:
-        return metric.condensed(points)
-    if metric.is_squared:
-        return metric.report(pdist(points, "sqeuclidean"))
-    return pdist(points, "minkowski", p=metric.power)
+
+def _matrix_of(points: HostArray, metric: Metric, rows: HostArray) -> HostArray:
+    """Return the distances between points in some order, up to a constant factor."""
+    if metric.is_searchable:
+        return distance_matrix(points[rows], metric.power, metric.degree)
+    return reordered_matrix(metric.condensed(points), rows)
 
 
 def cut(Z: Any, n_clusters: int | None = None, *, height: float | None = None) -> Array:
