@@ -11,11 +11,11 @@ from gpuclust._typing import Array, HostArray
 #: Rows, and their weights on the host if they have any.
 Batch: TypeAlias = tuple[Array, HostArray | None]
 
-_MOST_RECENT = 128  # batches
+_RUN = 128  # rows
 
 
 class Backlog(NamedTuple):
-    """An immutable queue of batches. Recent ones are joined into a run, so adding stays cheap."""
+    """An immutable queue of batches. Small ones are joined into runs, so adding stays cheap."""
 
     runs: tuple[Batch, ...] = ()
     recent: tuple[Batch, ...] = ()
@@ -27,9 +27,13 @@ class Backlog(NamedTuple):
         weight = None if weight is None else weight.copy()
         recent = (*self.recent, (rows, weight))
         n_rows = self.n_rows + rows.shape[0]
-        if len(recent) < _MOST_RECENT:
+        if len(recent) < _RUN and rows.shape[0] < _RUN:
             return Backlog(self.runs, recent, n_rows)
         return Backlog((*self.runs, _joined(recent)), (), n_rows)
+
+    def batches(self) -> tuple[Batch, ...]:
+        """Return all the rows in a few batches, with little copying."""
+        return (*self.runs, _joined(self.recent)) if self.recent else self.runs
 
     def joined(self, *later: Batch) -> Batch:
         """Return all the rows as one batch, followed by any ``later`` ones."""

@@ -77,19 +77,28 @@ def empty_tree(d: int, branching: int, nodes: int = 4, subclusters: int = 64) ->
 
 def enlarged(tree: CFTree, branching: int) -> CFTree:
     """Return the tree with twice the room that it uses."""
-    nodes = 2 * int(tree.counters[N_NODES] + tree.counters[HEIGHT] + 2)
-    subclusters = 2 * int(tree.counters[N_SUBCLUSTERS])
-    return copied(tree, branching, nodes, subclusters)
-
-
-def copied(tree: CFTree, branching: int, nodes: int = 0, subclusters: int = 0) -> CFTree:
-    """Return a copy, with room for at least so many nodes and subclusters."""
-    nodes = max(nodes, len(tree.size))
-    subclusters = max(subclusters, len(tree.subclusters.rank))
-    twin = empty_tree(tree.centres.shape[1], branching, nodes, subclusters)
-    for new, old in zip(_arrays(twin), _arrays(tree), strict=True):
+    nodes = max(len(tree.size), 2 * int(tree.counters[N_NODES] + tree.counters[HEIGHT] + 2))
+    subclusters = max(len(tree.subclusters.rank), 2 * int(tree.counters[N_SUBCLUSTERS]))
+    larger = empty_tree(tree.centres.shape[1], branching, nodes, subclusters)
+    for new, old in zip(_arrays(larger), _arrays(tree), strict=True):
         new[: len(old)] = old
-    return twin
+    return larger
+
+
+def copied(tree: CFTree) -> CFTree:
+    """Return a tree that shares no memory with this one."""
+    require(sum(array.nbytes for array in _arrays(tree)), None, "Updating this CF-tree")
+    centres = aligned(tree.centres.shape, np.float64)
+    centres[:] = tree.centres
+    return CFTree(
+        subclusters=Clusters(*(part.copy() for part in tree.subclusters)),
+        centres=centres,
+        mass=tree.mass.copy(),
+        child=tree.child.copy(),
+        size=tree.size.copy(),
+        next_leaf=tree.next_leaf.copy(),
+        counters=tree.counters.copy(),
+    )
 
 
 def _arrays(tree: CFTree) -> tuple[HostArray, ...]:

@@ -63,7 +63,7 @@ class Stream:
 
     def extended(self, rows: Array, weight: HostArray | None) -> "Stream":
         """Return the stream after some more rows, in amortised time in proportion to them."""
-        worth_a_copy = 0 if isinstance(self.summary, BatchSummary) else 2 * self.summary.count + 256
+        worth_a_copy = 0 if isinstance(self.summary, BatchSummary) else 4 * self.summary.count + 256
         if self.backlog.n_rows + rows.shape[0] < max(worth_a_copy, self._next_block):
             return replace(self, backlog=self._backlog_with(rows, weight))
         twin = self.copy()
@@ -75,8 +75,12 @@ class Stream:
         if self.backlog.n_rows + rows.shape[0] < self._next_block:
             self.backlog = self._backlog_with(rows, weight)
             return
-        rows, weight = self.backlog.joined((rows, weight))
-        self.backlog = Backlog()
+        backlog, self.backlog = self.backlog, Backlog()
+        if self._next_block == 1:  # No block spans two batches, so they need not be joined.
+            for batch in (*backlog.batches(), (rows, weight)):
+                self._enter(*batch, log)
+            return
+        rows, weight = backlog.joined((rows, weight))
         if self.calibration:
             self._calibrate(*_part(rows, weight, 0, FIRST_BLOCK))
         n = rows.shape[0]
@@ -90,7 +94,8 @@ class Stream:
         if self.backlog.n_rows < self._next_block:
             return self
         twin = replace(self.copy(), backlog=Backlog())
-        twin.feed(*self.backlog.joined())
+        for batch in self.backlog.batches():
+            twin.feed(*batch)
         return twin
 
     def finished(self) -> "Stream":

@@ -70,7 +70,7 @@ class TreeSummary:
 
     def copy(self) -> Self:
         """Return a summary that shares no memory with this one."""
-        return replace(self, tree=cftree.copied(self.tree, self.limits.branching))
+        return replace(self, tree=cftree.copied(self.tree))
 
     def by_age(self) -> Clusters:
         """View the subclusters as they are stored."""
