@@ -43,7 +43,7 @@ def test_importing_loads_nothing_heavy():
 
 
 @pytest.mark.parametrize("shape", ["mixture", "far"])
-def test_a_round_waits_twice_at_most(strict, large_routes, monkeypatch, shape):
+def test_a_round_waits_three_times_at_most(strict, large_routes, monkeypatch, shape):
     waits, download, keeps_up = [0], transfer._download, rounds.Pace.keeps_up
 
     def counted(array):
@@ -60,4 +60,4 @@ def test_a_round_waits_twice_at_most(strict, large_routes, monkeypatch, shape):
         monkeypatch.setattr(type(X), name, forbidden)
     gpuclust.linkage(X, "ward")
     assert len(waits) > 10
-    assert max(waits[1:-1]) <= 2
+    assert max(waits[1:-1]) <= 3

@@ -1,15 +1,13 @@
 """Work on rows by label: components, balanced merges and the best row of each group."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from gpuclust._backends import backend_of
-from gpuclust._backends.cpu.runs import merge_runs
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._model.arrays import arange, full, gather, namespace, running_count
-from gpuclust._model.clusters import Clusters, blank, concatenate, subset
+from gpuclust._model.clusters import Clusters, concatenate, subset
 from gpuclust._typing import Array
 
 _DOUBLINGS = 5  # enough for the paths in all but chain-like data
@@ -38,34 +36,10 @@ def numbered(leader: Array) -> tuple[Array, Array]:
     return gather(running_count(leads) - 1, leader), backend_of(leader).select(leads)[0]
 
 
-def balanced_pairs(labels: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield rounds of disjoint (left, right) rows that merge each label's rows into its lowest.
-
-    The order is fixed by the rows alone: neighbours pair up, then the pairs do, and so on.
-    """
-    xp, backend = namespace(labels), backend_of(labels)
-    rows, rank = backend.grouped(labels)
-    while rows.shape[0] > 1:
-        odd, followed = rank % 2 == 1, xp.concat([rank[1:] > 0, full(1, False, rank)])
-        right, rest = backend.select(odd, ~odd & (followed | (rank > 0)))
-        if right.shape[0] == 0:
-            return
-        yield gather(rows, right - 1), gather(rows, right)
-        rows, rank = gather(rows, rest), gather(rank, rest) // 2
-
-
 def merged_by_label(clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
     """Return one cluster for each label, given each label's lowest row."""
-    backend, k = backend_of(labels), leaders.shape[0]
-    if backend.ON_HOST:
-        merged, (members, rank) = blank(k, clusters.mean.shape[1]), backend.grouped(labels)
-        starts = np.append(np.flatnonzero(rank == 0), len(labels))
-        merge_runs(clusters, members, starts, merged, np.arange(k))
-        return merged
-    clusters = subset(clusters, arange(labels.shape[0], labels))
-    for left, right in balanced_pairs(labels):
-        clusters = backend.merge(clusters, left, right, full(left.shape[0], True, left))
-    return subset(clusters, leaders)
+    merged: Clusters = backend_of(labels).merge_groups(clusters, labels, leaders)
+    return merged
 
 
 def formed_by_label(clusters: Clusters, labels: Array, count: int) -> Clusters:

@@ -7,13 +7,13 @@ from gpuclust._algorithms.condensed import matrix_bytes, merge_condensed, row_st
 from gpuclust._algorithms.forest import single_linkage
 from gpuclust._algorithms.greedy.features import merge_greedily
 from gpuclust._algorithms.greedy.members import merge_rows
-from gpuclust._algorithms.groups import balanced_pairs
 from gpuclust._algorithms.matrix_rounds import merge_on_device
 from gpuclust._algorithms.nearest import check_separation
 from gpuclust._algorithms.spanning import spanning_tree
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.pairwise import distance_matrix
 from gpuclust._backends.memory import require
+from gpuclust._backends.portable.sorting import balanced_pairs
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._model.callables import takes_tables

@@ -2,13 +2,20 @@
 
 from gpuclust import _progress as progress
 from gpuclust._backends import backend_of
-from gpuclust._backends.contract import Found, Side, still_open
+from gpuclust._backends.contract import FEW_COLUMNS, Side
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import full, gather, namespace
 from gpuclust._model.clusters import Clusters, subset
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.dendrogram import Merges
-from gpuclust._search.partners import arranged, index, put_found, search, take_found
+from gpuclust._search.partners import (
+    arranged,
+    build_index,
+    put_found,
+    repaired,
+    search_index,
+    take_found,
+)
 from gpuclust._typing import Array
 
 #: With this few clusters left, a round costs more than finishing one merge at a time.
@@ -38,38 +45,45 @@ def merge_in_rounds(
     """Merge ``clusters[ids]`` while rounds pay; return the merges, and what is left by rank."""
     backend, xp = backend_of(ids), namespace(ids)
     n, d = ids.shape[0], clusters.mean.shape[1]
-    k, pace = (2, Pace(64)) if d <= 6 else (8, Pace(4096))
+    k, pace = (2, Pace(64)) if d <= FEW_COLUMNS else (8, Pace(4096))
     live = arranged(clusters, ids)
-    clusters, rank = live.clusters, live.clusters.rank
-    ids, found = live.ids, search(live, live, criterion, k)
-    by_id, log = full(n + 1, -1, ids), []  # The last entry answers for id -1.
+    clusters, ids, rank = live.clusters, live.ids, live.clusters.rank
+    index = build_index(live, criterion)
+    found = search_index(index, live, k)
+    # By id. The last entry of each answers for id -1, which is no cluster.
+    partner_of = full(n + 1, -1, ids)
+    merged_into = xp.concat([ids, full(1, -1, ids)])
+    log = []
     while True:
-        partner, cost, shortlist = found
-        by_id = backend.put(by_id, ids, partner)
-        mutual = gather(by_id, partner) == ids
-        earlier = gather(rank, ids) < gather(rank, partner)
-        stays, leaves = mutual & earlier, mutual & ~earlier
-        clusters = backend.merge(clusters, ids, partner, stays)
+        partner_of = backend.put(partner_of, ids, found.partner)
+        second = gather(partner_of, found.partner)
+        mutual = second == ids
+        partner_merges = gather(partner_of, second) == found.partner
+        absorbs = mutual & (gather(rank, ids) < gather(rank, found.partner))
+        pairs, survivors, orphans = backend.select(
+            absorbs, mutual == absorbs, partner_merges != mutual
+        )
+        kept, absorbed = gather(ids, pairs), gather(found.partner, pairs)
+        clusters = backend.merge(clusters, kept, absorbed)
+        log.append((kept, absorbed, gather(found.cost, pairs)))
+        progress.advance(pairs.shape[0])
+        remaining = gather(ids, survivors)
+        if not pace.keeps_up(pairs.shape[0], survivors.shape[0]):
+            break
 
         # A merged cluster costs no less than its cheaper half did, so bounds outlive merges:
         # whoever lost a partner looks through the old shortlist before searching again.
-        by_id = backend.put(by_id, ids, xp.astype(mutual, xp.int64))
-        lost = (gather(by_id, partner) == 1) & ~mutual
-        by_id = backend.put(by_id, ids, xp.where(leaves, partner, ids))
-        shortlist = shortlist._replace(ids=gather(by_id, shortlist.ids))
-        again = backend.verify(clusters, ids, clusters, shortlist, criterion, lost)
-        stale = stays | (lost & still_open(again, None))
-        found = Found(
-            xp.where(lost, again.partner, partner), xp.where(lost, again.cost, cost), shortlist
+        merged_into = backend.put(merged_into, absorbed, kept)
+        shortlist = found.shortlist._replace(ids=gather(merged_into, found.shortlist.ids))
+        found, unsettled = repaired(
+            found._replace(shortlist=shortlist), Side(clusters, ids, ids), orphans, criterion
         )
+        (asking,) = backend.select(backend.put(absorbs, orphans, unsettled))
+        queries = gather(ids, asking)
+        index = index.after_merges(Side(clusters, remaining, remaining), kept, absorbed)
+        fresh = search_index(index, Side(clusters, queries, queries), k)
+        ids, found = remaining, take_found(put_found(found, asking, fresh), survivors)
 
-        pairs, left, asking = backend.select(stays, ~leaves, stale)
-        names = (gather(rank, gather(side, pairs)) for side in (ids, partner))
-        log.append((*names, gather(cost, pairs)))
-        progress.advance(pairs.shape[0])
-        queries, remaining = gather(ids, asking), gather(ids, left)
-        if not pace.keeps_up(pairs.shape[0], left.shape[0]):
-            merges = Merges(*(to_host(xp.concat(part)) for part in zip(*log, strict=True)))
-            return merges, subset(clusters, gather(remaining, xp.argsort(gather(rank, remaining))))
-        fresh = search(Side(clusters, queries, queries), index(clusters, remaining), criterion, k)
-        ids, found = remaining, take_found(put_found(found, asking, fresh), left)
+    kept, absorbed, costs = (xp.concat(column) for column in zip(*log, strict=True))
+    merges = Merges(to_host(gather(rank, kept)), to_host(gather(rank, absorbed)), to_host(costs))
+    return merges, subset(clusters, gather(remaining, xp.argsort(gather(rank, remaining))))

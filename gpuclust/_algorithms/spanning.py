@@ -6,13 +6,13 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.forest import spanned_in_a_tree
 from gpuclust._algorithms.groups import components, numbered
 from gpuclust._backends import backend_of
-from gpuclust._backends.contract import Found, Side, still_open
+from gpuclust._backends.contract import FEW_COLUMNS, Found, Index, still_open
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.dendrogram import Merges, by_cost, empty_merges
-from gpuclust._search.partners import arranged, part, put_found, search
+from gpuclust._search.partners import arranged, build_index, part, put_found, repaired, search_index
 from gpuclust._typing import Array
 
 
@@ -25,16 +25,17 @@ def spanning_tree(
     by their ends, so the tree is unique and no round can close a cycle.
     """
     backend, xp, criterion = backend_of(ids), namespace(ids), Criterion(power=power)
-    side, k = arranged(points, ids), 3 if points.mean.shape[1] <= 6 else 8
+    side, k = arranged(points, ids), 3 if points.mean.shape[1] <= FEW_COLUMNS else 8
     points, rank, n = side.clusters, side.clusters.rank, points.mean.shape[0]
     count = ids.shape[0]
     if joined is not None:
         side, count = side._replace(groups=gather(joined, rank)), int(to_host(xp.max(joined))) + 1
     if count == 1:
         return empty_merges()
-    if backend.ON_HOST and points.mean.shape[1] <= 6:
+    if backend.ON_HOST and points.mean.shape[1] <= FEW_COLUMNS:
         return spanned_in_a_tree(side, criterion)
-    found, log = search(side, side, criterion, k), []
+    index = build_index(side, criterion)
+    found, log = search_index(index, side, k), []
     while True:
         # Each component takes its cheapest edge.
         least = backend.put_min(full(count, math.inf, ids), side.groups, found.cost)
@@ -54,27 +55,21 @@ def spanning_tree(
             edges, costs = (to_host(xp.concat(column)) for column in zip(*log, strict=True))
             return by_cost(Merges(edges // n, edges % n, costs), edges)
         side = side._replace(groups=gather(labels, side.groups))
-        found = _reach_out(side, found, count, criterion)
+        index = index.regrouped(side.groups)
+        found = _reach_out(index, found, count)
 
 
-def _reach_out(side: Side, found: Found, count: int, criterion: Criterion) -> Found:
+def _reach_out(index: Index, found: Found, count: int) -> Found:
     """Renew the partners, after a round, of the rows that could hold their component's edge."""
-    backend, xp = backend_of(side.ids), namespace(side.ids)
-    groups, shortlist = side.groups, found.shortlist
-    inside = gather(groups, shortlist.ids) == groups[:, None]
-    shortlist = shortlist._replace(ids=xp.where(inside, -1, shortlist.ids))
-    lost = (gather(groups, found.partner) == groups) & (found.partner >= 0)
-    again = backend.verify(side.clusters, side.ids, side.clusters, shortlist, criterion, lost)
-    partner, cost = (
-        xp.where(lost, again.partner, found.partner),
-        xp.where(lost, again.cost, found.cost),
-    )
-    found = Found(partner, cost, shortlist)
-    ceiling = gather(backend.put_min(full(count, math.inf, cost), groups, cost), groups)
-    (rows,) = backend.select(still_open(found, ceiling))
+    side = index.targets
+    backend, xp, groups = backend_of(side.ids), namespace(side.ids), side.groups
+    inside = gather(groups, found.shortlist.ids) == groups[:, None]
+    shortlist = found.shortlist._replace(ids=xp.where(inside, -1, found.shortlist.ids))
+    (lost,) = backend.select((gather(groups, found.partner) == groups) & (found.partner >= 0))
+    found, _ = repaired(found._replace(shortlist=shortlist), side, lost, index.criterion)
+    ceiling = gather(backend.put_min(full(count, math.inf, groups), groups, found.cost), groups)
+    (rows,) = backend.select(still_open(found.cost, shortlist.floor, ceiling))
     if rows.shape[0] == 0:
         return found
-    k = shortlist.ids.shape[1]
-    return put_found(
-        found, rows, search(part(side, rows), side, criterion, k, gather(ceiling, rows))
-    )
+    fresh = search_index(index, part(side, rows), shortlist.ids.shape[1], gather(ceiling, rows))
+    return put_found(found, rows, fresh)

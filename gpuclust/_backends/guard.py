@@ -11,9 +11,8 @@ import numpy as np
 from gpuclust._backends import portable
 from gpuclust._backends.contract import Side
 from gpuclust._backends.transfer import to_host
-from gpuclust._model.arrays import namespace
-from gpuclust._model.clusters import of_rows
-from gpuclust._model.criteria import NEAREST, WARD, Criterion
+from gpuclust._model.clusters import Clusters, of_rows
+from gpuclust._model.criteria import WARD, Criterion
 from gpuclust._typing import Array, HostArray
 
 NO_TRITON = "Triton is not installed"
@@ -43,25 +42,33 @@ def fused_problem(device: int) -> str | None:
         return trial(cupy.asarray)
 
 
+def has_run() -> bool:
+    """Say whether this process has paid for starting a GPU, and for the check."""
+    return fused_problem.cache_info().currsize > 0
+
+
 def trial(asarray: Callable[[HostArray], Array]) -> str | None:
-    """Run each kernel on a small, ragged input; return what went wrong, if anything did."""
+    """Run the search kernels on a small, ragged input; return what went wrong, if anything did.
+
+    The right answers are worked out on the host, so that the check compiles little else.
+    """
     rng = np.random.default_rng(0)
-    rows, weight = asarray(rng.normal(size=(300, 19))), asarray(rng.integers(1, 4, 300) + 0.0)
-    xp, clusters = namespace(rows), of_rows(rows, weight)
-    side, checks = Side(clusters, clusters.rank, clusters.rank), []
+    clusters = of_rows(rng.normal(size=(150, 19)), rng.integers(1, 4, 150) + 0.0)
+    side, criterion = Side(clusters, clusters.rank, clusters.rank), Criterion(WARD)
+    truth = portable.Index(side, criterion).exact(side, 4, None)
+    checks = []
     try:
         cuda = importlib.import_module("gpuclust._backends.cuda")
-        for criterion in (NEAREST, Criterion(WARD)):
-            truth = portable.rescan(side, side, criterion, 4, None)
-            found, unsettled = cuda.scan(side, side, criterion, 4, None)
-            exact = cuda.rescan(side, side, criterion, 1, None)
-            ratio = found.shortlist.bounds / truth.shortlist.bounds
-            checks += [unsettled | (found.partner == truth.partner), (ratio > 0.9) & (ratio <= 1)]
-            checks += [exact.partner == truth.partner, exact.cost == truth.cost]
-        checks.append(
-            cuda.distances(rows, rows, 2.0, 1.0) == portable.distances(rows, rows, 2.0, 1.0)
-        )
-        agreed = to_host(xp.stack([xp.all(check) for check in checks])).all()
+        clusters = Clusters(*map(asarray, clusters))
+        side = Side(clusters, clusters.rank, clusters.rank)
+        index = cuda.Index(side, criterion)
+        for search in index.filters(side, None):
+            ratio = to_host(search(side, 4, None).bounds) / truth.shortlist.bounds
+            checks.append((ratio > 0.9) & (ratio <= 1))
+        found = index.exact(side, 4, None)
+        checks.append(to_host(found.shortlist.ids) == truth.shortlist.ids)
+        checks.append(to_host(found.cost) == truth.cost)
     except Exception as error:  # Compilers and drivers fail in ways that cannot be listed.
         return f"the fused kernels failed ({type(error).__name__}: {str(error)[-300:]})"
+    agreed = all(check.all() for check in checks)
     return None if agreed else "the fused kernels disagree with the portable backend"

@@ -95,6 +95,31 @@ def moved(mean: Operand, residual: Operand, step: Operand) -> tuple[Operand, Ope
     return result, shift - (result - mean)
 
 
+@jitable
+def raised(value: Operand, power: Operand, sqrt: Operand) -> Operand:
+    """Return ``value ** power``, for a power above 0, from products and square roots.
+
+    Those round alike on every processor, where each library's ``pow`` rounds in its own way.
+    """
+    exponent = 1.0  # Throughout, ``factor`` is ``value ** exponent``.
+    factor = value
+    while 2 * exponent <= power:
+        exponent *= 2
+        factor = factor * factor
+    while exponent > power:
+        exponent *= 0.5
+        factor = sqrt(factor)
+    result = factor
+    missing = power - exponent
+    while missing > 0:
+        exponent *= 0.5
+        factor = sqrt(factor)
+        if missing >= exponent:
+            missing -= exponent
+            result = result * factor
+    return result
+
+
 def halving_sum(values: Array) -> Array:
     """Sum the last axis in the order that every backend uses.
 
@@ -117,4 +142,4 @@ def power_sum(differences: Array, power: float) -> Array:
         return halving_sum(differences * differences)
     if math.isinf(power):
         return xp.max(xp.abs(differences), axis=-1)
-    return halving_sum(xp.abs(differences) if power == 1 else xp.abs(differences) ** power)
+    return halving_sum(raised(xp.abs(differences), power, xp.sqrt))

@@ -1,17 +1,18 @@
 """First neighbours of rows. Copies of a row are searched once: they would tie without end."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from gpuclust._backends import backend_of
-from gpuclust._backends.contract import Side
+from gpuclust._backends.contract import Index, Side
 from gpuclust._backends.cpu.exact import compare_all
 from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
-from gpuclust._search.partners import index, search, search_across
+from gpuclust._search.partners import build_index, index, search, search_across, search_index
 from gpuclust._typing import Array
 
 _WORTH_ORDERING = 64  # queries
@@ -59,25 +60,48 @@ def first_neighbors(
     return xp.where(alone, searched, nearest), xp.where(alone, backend.put(d2, ids, cost), 0.0)
 
 
+class NearestPoints:
+    """Points to find the nearest of. Their index is built once, for any number of blocks."""
+
+    def __init__(self, points: Clusters, power: float = 2.0) -> None:
+        self.points = points
+        self.criterion = Criterion(power=power)
+
+    @cached_property
+    def _index(self) -> Index:
+        first = _first_copies(self.points)
+        (distinct,) = backend_of(first).select(first == arange(first.shape[0], first))
+        return build_index(index(self.points, distinct), self.criterion)
+
+    def __call__(self, queries: Clusters) -> tuple[Array, Array]:
+        """Return each query's nearest point, and ``d2`` to it."""
+        points, backend = self.points, backend_of(self.points.mean)
+        q, (m, d) = queries.mean.shape[0], points.mean.shape
+        if backend.ON_HOST and (q <= 2 or q * m * (d + 16) <= _TINY):  # An index would not repay.
+            nearest, d2 = np.empty(q, np.int64), np.empty(q)
+            compare_all(queries, points, self.criterion.power, np.empty(d), nearest, d2)
+            return nearest, d2
+        if q >= _WORTH_ORDERING:
+            targets = self._index
+        else:
+            ids = arange(m, points.mean)
+            targets = build_index(Side(points, ids, ids), self.criterion)
+        order = arange(q, points.mean)
+        no_group = full(q, m, order)
+        if q < _WORTH_ORDERING or targets.targets.ids.shape[0] <= backend.FEWEST_TO_ORDER:
+            found = search_index(targets, Side(queries, order, no_group))
+            return found.partner, found.cost
+        order = index(queries).ids
+        found = search_index(targets, Side(queries, order, no_group))
+        return (
+            backend.put(full(q, 0, order), order, found.partner),
+            backend.put(full(q, 0.0, order), order, found.cost),
+        )
+
+
 def nearest_among(queries: Clusters, points: Clusters, power: float = 2.0) -> tuple[Array, Array]:
     """Return each query's nearest point, and ``d2`` to it."""
-    backend, q = backend_of(points.mean), queries.mean.shape[0]
-    m, d = points.mean.shape
-    if backend.ON_HOST and (q <= 2 or q * m * (d + 16) <= _TINY):  # An index would not repay.
-        nearest, d2 = np.empty(q, np.int64), np.empty(q)
-        compare_all(queries, points, power, np.empty(d), nearest, d2)
-        return nearest, d2
-    ids, order = arange(points.mean.shape[0], points.mean), arange(q, points.mean)
-    if q >= _WORTH_ORDERING:
-        ids = index(points, backend.select(_first_copies(points) == ids)[0]).ids
-        if ids.shape[0] > 4096:
-            order = index(queries).ids
-    asking = Side(queries, order, full(q, ids.shape[0] + points.mean.shape[0], order))
-    found = search(asking, Side(points, ids, ids), Criterion(power=power))
-    return (
-        backend.put(full(q, 0, order), order, found.partner),
-        backend.put(full(q, 0.0, order), order, found.cost),
-    )
+    return NearestPoints(points, power)(queries)
 
 
 def nearest_across(a: Clusters, b: Clusters, power: float) -> list[tuple[Array, Array]]:

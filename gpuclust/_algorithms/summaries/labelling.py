@@ -11,7 +11,6 @@ from gpuclust._algorithms.summaries.stream import Summary
 from gpuclust._algorithms.summaries.tree import Trail, TreeSummary
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.landmarks import Landmarks
-from gpuclust._backends.cpu.pairwise import cross_distances
 from gpuclust._backends.devices import moved_beside
 from gpuclust._model.arrays import gather
 from gpuclust._model.clusters import of_rows
@@ -62,6 +61,5 @@ class Labeller(NamedTuple):
 
     def distances(self, rows: Array, _: int = 0) -> Array:
         """Return the distance from each row to each centre."""
-        backend = backend_of(rows)
-        between = cross_distances if backend.ON_HOST else backend.distances
-        return between(self.scaled(rows), moved_beside(self.centres, rows), 2.0, 2.0)
+        centres = moved_beside(self.centres, rows)
+        return backend_of(rows).distances(self.scaled(rows), centres, 2.0, 2.0)

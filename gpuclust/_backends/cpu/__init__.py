@@ -5,21 +5,23 @@ import numpy as np
 from gpuclust._backends.cpu.copies import first_copies, grouped
 from gpuclust._backends.cpu.exact import largest_magnitude, merge, verify
 from gpuclust._backends.cpu.order import spatial_order
-from gpuclust._backends.cpu.scan import scan, scan_across
-from gpuclust._backends.cpu.walk import walk as rescan
+from gpuclust._backends.cpu.pairwise import cross_distances as distances
+from gpuclust._backends.cpu.runs import merge_groups
+from gpuclust._backends.cpu.scan import CpuIndex as Index
 from gpuclust._typing import HostArray
 
 ON_HOST = True
+FEWEST_TO_ORDER = 4096
 __all__ = [
+    "Index",
+    "distances",
     "first_copies",
     "grouped",
     "largest_magnitude",
     "merge",
+    "merge_groups",
     "put",
     "put_min",
-    "rescan",
-    "scan",
-    "scan_across",
     "select",
     "spatial_order",
     "verify",

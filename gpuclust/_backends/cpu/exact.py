@@ -8,7 +8,7 @@ from gpuclust._backends.contract import Found, Shortlist
 from gpuclust._backends.cpu.lanes import NARROW, at, load, store
 from gpuclust._backends.cpu.threads import in_ranges
 from gpuclust._jit import jitable, kernel
-from gpuclust._model.clusters import Clusters, difference, moved
+from gpuclust._model.clusters import Clusters, difference, moved, raised
 from gpuclust._model.criteria import (
     DIRECTION,
     INTRA,
@@ -19,6 +19,13 @@ from gpuclust._model.criteria import (
     merge_cost,
 )
 from gpuclust._typing import HostArray
+
+
+def column_cost(power: float) -> int:
+    """Return roughly how many times longer a column takes than under the Euclidean distance."""
+    if power in (1, 2, math.inf):
+        return 1
+    return 8 * power.as_integer_ratio()[0].bit_length()  # ``raised`` takes a root for each bit.
 
 
 @jitable
@@ -60,7 +67,7 @@ def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: Ho
     for k in range(d):
         gap = abs(difference(x[k], dx[k], y[k], dy[k]))
         largest = max(largest, gap)
-        scratch[k] = gap if power == 1 or power == math.inf else gap**power
+        scratch[k] = gap if power == 1 or power == math.inf else raised(gap, power, math.sqrt)
     return largest if power == math.inf else fold(scratch, d)
 
 
@@ -97,7 +104,8 @@ def pull_in(into: Clusters, i: int, other: Clusters, j: int, placement: int, d2:
     weight_i, weight_j = into.weight[i], other.weight[j]
     into.sse[i] = merge_cost(INTRA, d2, weight_i, into.sse[i], weight_j, other.sse[j])
     into.weight[i] = weight_i + weight_j
-    share = 0.5 if placement == MIDPOINT else weight_j / (weight_i + weight_j)
+    share = 0.5 if placement == MIDPOINT else min(weight_i, weight_j) / (weight_i + weight_j)
+    from_other = weight_j > weight_i and placement != MIDPOINT  # See the portable ``merge``.
     x, dx = into.mean[i], into.residual[i]
     y, dy = other.mean[j], other.residual[min(j, len(other.residual) - 1)]
     for k in range(len(x)):
@@ -106,6 +114,8 @@ def pull_in(into: Clusters, i: int, other: Clusters, j: int, placement: int, d2:
                 moved(x[k], 0.0, y[k]) if abs(x[k]) > abs(y[k]) else moved(y[k], 0.0, x[k])
             )
             x[k], dx[k] = moved(total, lost, dx[k] + dy[k])
+        elif from_other:
+            x[k], dx[k] = moved(y[k], dy[k], share * difference(y[k], dy[k], x[k], dx[k]))
         else:
             x[k], dx[k] = moved(x[k], dx[k], share * difference(x[k], dx[k], y[k], dy[k]))
 
@@ -135,7 +145,6 @@ def _cheapest(
     queries: HostArray,
     b: Clusters,
     found: Found,
-    wanted: HostArray,
     criterion: Criterion,
     scratch: HostArray,
     start: int,
@@ -144,7 +153,7 @@ def _cheapest(
     ids, bounds, _ = found.shortlist
     for row in range(start, stop):
         partner, best = -1, math.inf
-        for place in range(ids.shape[1] if wanted[row] else 0):
+        for place in range(ids.shape[1]):
             if bounds[row, place] > best:
                 break
             j = ids[row, place]
@@ -156,21 +165,15 @@ def _cheapest(
 
 
 def verify(
-    a: Clusters,
-    queries: HostArray,
-    b: Clusters,
-    shortlist: Shortlist,
-    criterion: Criterion,
-    wanted: HostArray | None = None,
+    a: Clusters, queries: HostArray, b: Clusters, shortlist: Shortlist, criterion: Criterion
 ) -> Found:
-    """Return the cheapest listed target of each wanted query."""
+    """Return the cheapest listed target of each query."""
     q, d = len(queries), a.mean.shape[1]
     found = Found(np.empty(q, np.int64), np.empty(q), shortlist)
-    mask = np.ones(q, bool) if wanted is None else wanted
     in_ranges(
-        lambda *span: _cheapest(a, queries, b, found, mask, criterion, np.empty(d), *span),
+        lambda *span: _cheapest(a, queries, b, found, criterion, np.empty(d), *span),
         q,
-        np.count_nonzero(mask) * (40 + d),
+        q * (40 + d * column_cost(criterion.power)),
     )
     return found
 
@@ -189,9 +192,12 @@ def _merge(
         absorb(clusters, left[pair], clusters, right[pair], placement, scratch)
 
 
-def merge(clusters: Clusters, left: HostArray, right: HostArray, wanted: HostArray) -> Clusters:
+def merge(
+    clusters: Clusters, left: HostArray, right: HostArray, wanted: HostArray | None = None
+) -> Clusters:
     """Merge each wanted ``right`` cluster into its ``left`` one, in place. Pairs are disjoint."""
-    left, right = np.compress(wanted, left), np.compress(wanted, right)
+    if wanted is not None:
+        left, right = np.compress(wanted, left), np.compress(wanted, right)
     d = clusters.mean.shape[1]
     in_ranges(
         lambda *span: _merge(clusters, left, right, MEAN, np.empty(d), *span),

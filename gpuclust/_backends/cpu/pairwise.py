@@ -7,9 +7,11 @@ import math
 
 import numpy as np
 
+from gpuclust._backends.cpu.exact import column_cost
 from gpuclust._backends.cpu.lanes import NARROW, Lanes, at, larger, load, root, splat, store
 from gpuclust._backends.cpu.threads import aligned, each, in_ranges
 from gpuclust._jit import jitable, kernel
+from gpuclust._model.clusters import raised
 from gpuclust._typing import HostArray
 
 _BAND = 64  # rows
@@ -53,7 +55,7 @@ def squared_gaps(columns: HostArray, unit: int, point: HostArray) -> Lanes:
 def _accumulate(total: Lanes, gap: Lanes, power: float) -> Lanes:
     if power == math.inf:
         return larger(total, abs(gap))
-    return total + (abs(gap) if power == 1 else abs(gap) ** power)
+    return total + (abs(gap) if power == 1 else raised(abs(gap), power, root))
 
 
 @jitable
@@ -131,7 +133,7 @@ def distance_matrix(points: HostArray, power: float, degree: float) -> HostArray
         rows, first = ids[top : top + height], top // NARROW if halve else 0
         distance_rows(points, rows, columns, first, power, degree, matrix, rows)
 
-    work = n * n * (d + 16) / 50
+    work = n * n * (d * column_cost(power) + 16) / 50
     height = _BAND if work > 1e5 else padded(n)
     each(band, range(0, n, height), work)
     return _mirrored(matrix) if halve else matrix

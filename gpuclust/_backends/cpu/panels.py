@@ -14,9 +14,9 @@ import numpy as np
 from gpuclust._backends.contract import Side
 from gpuclust._backends.cpu.lanes import WIDE
 from gpuclust._backends.cpu.threads import aligned
+from gpuclust._backends.frame import Frame
 from gpuclust._jit import kernel, reordering
 from gpuclust._model.criteria import terms
-from gpuclust._model.frame import Frame
 from gpuclust._typing import HostArray
 
 UNIT = 2.0**-24
@@ -74,8 +74,8 @@ def pack(
 
     Costs in this frame are the true ones times ``scale^2 x typical ease``.
     """
-    clusters, centre, d = side.clusters, frame.centre, len(frame.centre)
-    scale, typical, residual = frame.factors[0], frame.factors[1], frame.factors[2]
+    clusters, centre, d = side.clusters, frame.origin, len(frame.origin)
+    scale, typical, residual = frame.scale, frame.typical_ease, frame.residual
     fixed = min(residual / UNIT + 1e-30, 1e30)
     growth = 1.01 * math.expm1(d * UNIT)
     for offset in range(0, stop - start, WIDE):

@@ -1,11 +1,12 @@
-"""Merge each run of clusters into one, in the balanced order of ``groups.balanced_pairs``."""
+"""Merge each run of clusters into one, in the balanced order of ``balanced_pairs``."""
 
 import numpy as np
 
+from gpuclust._backends.cpu.copies import grouped
 from gpuclust._backends.cpu.exact import copy_cluster, distance, pull_in
 from gpuclust._backends.cpu.threads import in_ranges
 from gpuclust._jit import kernel
-from gpuclust._model.clusters import Clusters
+from gpuclust._model.clusters import Clusters, blank
 from gpuclust._model.criteria import MEAN
 from gpuclust._typing import HostArray
 
@@ -53,3 +54,12 @@ def merge_runs(
         _merge_runs(source, members, starts, out, slots, stack, np.empty(d), first, last)
 
     in_ranges(task, len(slots), len(members) * (30 + d))
+
+
+def merge_groups(clusters: Clusters, labels: HostArray, leaders: HostArray) -> Clusters:
+    """Return one cluster for each label."""
+    merged = blank(len(leaders), clusters.mean.shape[1])
+    members, position = grouped(labels)
+    starts = np.append(np.flatnonzero(position == 0), len(labels))
+    merge_runs(clusters, members, starts, merged, np.arange(len(leaders)))
+    return merged

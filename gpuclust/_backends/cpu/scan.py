@@ -1,22 +1,21 @@
 """Choose between the walk and the tiles, and share the tiles among threads."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from gpuclust._backends.contract import Found, Shortlist, Side, still_open
-from gpuclust._backends.cpu.exact import verify
+from gpuclust._backends.contract import FEW_COLUMNS, Filter, Found, Index, Shortlist, Side
 from gpuclust._backends.cpu.lanes import WIDE
+from gpuclust._backends.cpu.order import spatial_order
 from gpuclust._backends.cpu.panels import UNIT, empty_panels, pack
 from gpuclust._backends.cpu.threads import each, in_ranges, thread_count
 from gpuclust._backends.cpu.tiles import BLOCK, Block, Lists, empty_block, survivors, sweep
 from gpuclust._backends.cpu.walk import walk
+from gpuclust._backends.frame import frame_of
 from gpuclust._model.criteria import DISTANCE, Criterion
-from gpuclust._model.frame import frame_of
 from gpuclust._typing import HostArray
 
-_ALWAYS_WALK = 6  # columns
 _WORTH_A_SECOND_LOOK = 48  # columns
 _PROBES, _LONG_LIST = 12, 24
 # By the share of panels that a query's box test lets through:
@@ -24,49 +23,60 @@ _WALK_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.85
 _MARGIN = 1 - 16 * UNIT  # for the float32 arithmetic of the criterion
 
 
-def scan(
-    queries: Side, targets: Side, criterion: Criterion, k: int, ceiling: HostArray | None
-) -> tuple[Found, HostArray | None]:
-    """Shortlist and verify. Also return which queries are still open, if any can be."""
-    q, m, d = len(queries.ids), len(targets.ids), targets.clusters.mean.shape[1]
-    if d > _ALWAYS_WALK and criterion.is_product and q > 8 and q * m * d > 2_000_000:
-        tiles = _Tiles(targets, criterion, max(k, 2))
-        share = tiles.probe(queries, ceiling) if q > 8 * _PROBES and m > 8 * WIDE else 1.0
-        if share >= _WALK_BELOW:
-            if queries is targets and share > _SYMMETRY_ABOVE:
-                shortlist = tiles.both_ways(ceiling)
-            else:
-                shortlist = tiles.one_way(queries, ceiling, prune=share < _DENSE_ABOVE)
-            found = verify(queries.clusters, queries.ids, targets.clusters, shortlist, criterion)
-            return found, tiles.look_again(queries, found, ceiling, criterion)
-    return walk(queries, targets, criterion, k, ceiling), None
+class CpuIndex(Index):
+    """Targets that are rounded to float32 when a search is large enough to repay it."""
 
+    @cached_property
+    def _tiles(self) -> "_Tiles":
+        return _Tiles(self.targets, self.criterion)
 
-def scan_across(
-    ours: Side, theirs: Side, criterion: Criterion, ceiling: HostArray | None
-) -> list[tuple[Found, HostArray | None]]:
-    """Scan each side for the other, with one product for both where boxes would not prune."""
-    q, m, d = len(ours.ids), len(theirs.ids), theirs.clusters.mean.shape[1]
-    if d > _ALWAYS_WALK and criterion.is_product and q * m * d > 2_000_000:
-        tiles = _Tiles(theirs, criterion, 2 if d < _WORTH_A_SECOND_LOOK else 4)
-        if q < 4 * BLOCK or tiles.probe(ours, None) > _SYMMETRY_ABOVE:
-            forth, back = tiles.across(ours, ceiling)
-            a = verify(ours.clusters, ours.ids, theirs.clusters, forth, criterion)
-            b = verify(theirs.clusters, theirs.ids, ours.clusters, back, criterion)
-            unsettled = tiles.look_again(ours, a, None, criterion)
-            return [(a, unsettled), (b, still_open(b, ceiling))]
-    return [scan(ours, theirs, criterion, 1, None), scan(theirs, ours, criterion, 1, ceiling)]
+    def _suits_tiles(self, queries: Side) -> bool:
+        q, m, d = len(queries.ids), len(self.targets.ids), self.targets.clusters.mean.shape[1]
+        return d > FEW_COLUMNS and self.criterion.is_product and q > 8 and q * m * d > 2_000_000
+
+    def filters(self, queries: Side, ceiling: HostArray | None) -> list[Filter]:
+        """Return the tiles, unless boxes prune so well that the walk is quicker."""
+        if not self._suits_tiles(queries):
+            return []
+        tiles, share = self._tiles, 1.0
+        if len(queries.ids) > 8 * _PROBES and tiles.m > 8 * WIDE:
+            share = tiles.probe(queries, ceiling)
+        if share < _WALK_BELOW:
+            return []
+        first: Filter = partial(tiles.one_way, prune=share < _DENSE_ABOVE)
+        if queries is self.targets and share > _SYMMETRY_ABOVE:
+            first = tiles.both_ways
+        return [first, tiles.with_long_lists] if tiles.d >= _WORTH_A_SECOND_LOOK else [first]
+
+    def filter_both_ways(
+        self, queries: Side, ceiling: HostArray | None
+    ) -> tuple[Shortlist, Shortlist] | None:
+        """Use one product for both sides' lists, unless boxes would prune."""
+        if not self._suits_tiles(queries):
+            return None
+        tiles = self._tiles
+        if len(queries.ids) >= 4 * BLOCK and tiles.probe(queries, None) <= _SYMMETRY_ABOVE:
+            return None
+        return tiles.across(queries, 2 if tiles.d < _WORTH_A_SECOND_LOOK else 4, ceiling)
+
+    def exact(self, queries: Side, k: int, ceiling: HostArray | None) -> Found:
+        """Walk the box tree."""
+        return walk(queries, self.targets, self.criterion, k, ceiling)
+
+    def after_merges(self, remaining: Side, changed: HostArray, removed: HostArray) -> Index:
+        """Put the targets in order afresh."""
+        ids = spatial_order(remaining.clusters.mean, remaining.ids)
+        return CpuIndex(Side(remaining.clusters, ids, ids), self.criterion)
 
 
 class _Tiles:
     """Targets rounded to float32, and the ways to sweep queries over them."""
 
-    def __init__(self, targets: Side, criterion: Criterion, k: int) -> None:
-        self.targets, self.cost, self.k = targets, criterion.cost, k
-        self.frame = frame_of(targets.clusters, targets.ids, self.cost)
-        scale, typical, _ = self.frame.factors
-        self.factor = scale * scale * typical
-        self.m, self.d = len(targets.ids), len(self.frame.centre)
+    def __init__(self, targets: Side, criterion: Criterion) -> None:
+        self.targets, self.cost = targets, criterion.cost
+        self.frame = frame_of(targets, criterion)
+        self.factor = self.frame.cost_scale
+        self.m, self.d = len(targets.ids), len(self.frame.origin)
         self.panels = empty_panels(self.m, self.d)
         self.count = len(self.panels.points)
 
@@ -83,14 +93,14 @@ class _Tiles:
         rows = (2 * np.arange(_PROBES) + 1) * len(queries.ids) // (2 * _PROBES)
         sample = Side(queries.clusters, queries.ids[rows], queries.groups[rows])
         block, limits = empty_block(self.d), None if ceiling is None else ceiling[rows]
-        lists = self._lists(_PROBES, limits)
+        lists = self._lists(_PROBES, 4, limits)
         self._sweep(sample, block, (0, _PROBES), lists, (0, self.count), 0, prune=True)
         return survivors(block, _PROBES, self.panels, lists) / (_PROBES * self.count)
 
-    def one_way(self, queries: Side, ceiling: HostArray | None, prune: bool) -> Shortlist:
+    def one_way(self, queries: Side, k: int, ceiling: HostArray | None, prune: bool) -> Shortlist:
         """Sweep every query over every panel that it needs."""
         q = len(queries.ids)
-        lists = self._lists(q, ceiling)
+        lists = self._lists(q, k, ceiling)
 
         def task(start: int, stop: int) -> None:
             block = empty_block(self.d)
@@ -106,13 +116,13 @@ class _Tiles:
         in_ranges(task, q, work, each_thread or BLOCK)
         return self._shortlist(lists)
 
-    def both_ways(self, ceiling: HostArray | None) -> Shortlist:
+    def both_ways(self, _: Side, k: int, ceiling: HostArray | None) -> Shortlist:
         """Sweep the targets over themselves, using each tile for its rows and its columns.
 
         The rows form bands. Bands meet as in a round-robin, so that the pairs in play at one
         time share no list.
         """
-        lists, work = self._lists(self.m, ceiling), self._work(self.m * self.m / 2)
+        lists, work = self._lists(self.m, k, ceiling), self._work(self.m * self.m / 2)
         bands = 2 * thread_count() * math.ceil(math.sqrt(work / 2e8) / thread_count())
         edges = [BLOCK * (band * -(-self.m // BLOCK) // bands) for band in range(bands)] + [self.m]
 
@@ -133,7 +143,9 @@ class _Tiles:
             each(meet, [(turn, last), *pairs], work / bands)
         return self._shortlist(lists)
 
-    def across(self, queries: Side, ceiling: HostArray | None) -> tuple[Shortlist, Shortlist]:
+    def across(
+        self, queries: Side, k: int, ceiling: HostArray | None
+    ) -> tuple[Shortlist, Shortlist]:
         """Sweep queries over the targets, and list for the targets too, under their ceiling.
 
         Each thread keeps to one band of queries, and takes the bands of targets in turn.
@@ -141,7 +153,7 @@ class _Tiles:
         q, offset, bands = len(queries.ids), self.count * WIDE, thread_count()
         limits = np.full(offset + q, math.inf)
         limits[: self.m] = math.inf if ceiling is None else ceiling
-        lists, work = self._lists(offset + q, limits), self._work(q * self.m)
+        lists, work = self._lists(offset + q, k, limits), self._work(q * self.m)
         lists.limit[self.m : offset] = -math.inf
         parts = bands * math.ceil(work / bands / 5e7)
 
@@ -158,28 +170,9 @@ class _Tiles:
         places = np.maximum(lists.places[: self.m] - offset, -1)
         return forth, self._shortlist(Lists(places, lists.bounds[: self.m], lists.limit), queries)
 
-    def look_again(
-        self, queries: Side, found: Found, ceiling: HostArray | None, criterion: Criterion
-    ) -> HostArray:
-        """Settle open queries in place with longer lists, which is enough for most ties.
-
-        Returns those that are still open.
-        """
-        unsettled: HostArray = still_open(found, ceiling)
-        rows = np.flatnonzero(unsettled)
-        if len(rows) and self.d >= _WORTH_A_SECOND_LOOK:
-            some = Side(queries.clusters, queries.ids[rows], queries.groups[rows])
-            limit = found.cost[rows] if ceiling is None else np.minimum(found.cost, ceiling)[rows]
-            self.k = _LONG_LIST
-            shortlist = self.one_way(some, limit, prune=True)
-            again = verify(some.clusters, some.ids, self.targets.clusters, shortlist, criterion)
-            settled = ~still_open(again, limit)
-            unsettled[rows[settled]] = False
-            settled &= again.cost <= limit
-            found.partner[rows[settled]], found.cost[rows[settled]] = (
-                a[settled] for a in again[:2]
-            )
-        return unsettled
+    def with_long_lists(self, queries: Side, k: int, ceiling: HostArray | None) -> Shortlist:
+        """Sweep with longer lists, which is enough for most ties."""
+        return self.one_way(queries, k + _LONG_LIST, ceiling, prune=True)
 
     def _work(self, pairs: float) -> float:
         return pairs * (self.d + 16) / 100
@@ -212,12 +205,13 @@ class _Tiles:
             lists,
         )
 
-    def _lists(self, q: int, ceiling: HostArray | None) -> Lists:
+    def _lists(self, q: int, k: int, ceiling: HostArray | None) -> Lists:
         limit = np.full(-(-q // WIDE) * WIDE, -np.inf, np.float32)
         with np.errstate(over="ignore"):
             limit[:q] = np.inf if ceiling is None else ceiling * (self.factor / _MARGIN**2) + 1e-30
-        bounds = np.repeat(limit[:q, None], self.k, axis=1)
-        return Lists(np.full((q, self.k), -1, np.int32), bounds, limit)
+        k = max(k, 2)
+        bounds = np.repeat(limit[:q, None], k, axis=1)
+        return Lists(np.full((q, k), -1, np.int32), bounds, limit)
 
     def _shortlist(self, lists: Lists, among: Side | None = None) -> Shortlist:
         bounds = lists.bounds.astype(np.float64) * (_MARGIN / self.factor)

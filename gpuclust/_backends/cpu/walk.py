@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust._backends.contract import SAFETY, Found, Shortlist, Side
 from gpuclust._backends.cpu.boxes import BASE, EASE, WEIGHT, Tree, build, upper
-from gpuclust._backends.cpu.exact import beats, exact_cost
+from gpuclust._backends.cpu.exact import beats, column_cost, exact_cost
 from gpuclust._backends.cpu.lanes import (
     NARROW,
     Lanes,
@@ -21,12 +21,13 @@ from gpuclust._backends.cpu.lanes import (
     larger,
     least,
     load,
+    root,
     splat,
     store,
 )
 from gpuclust._backends.cpu.threads import in_ranges
 from gpuclust._jit import jitable, kernel
-from gpuclust._model.clusters import Clusters
+from gpuclust._model.clusters import Clusters, raised
 from gpuclust._model.criteria import Criterion, finish, pair_cost, terms
 from gpuclust._typing import HostArray
 
@@ -73,7 +74,7 @@ def reach(tree: Tree, unit: int, span: HostArray, power: float) -> Lanes:
             if power == math.inf:
                 total = larger(total, gap)
             else:
-                total = total + (gap if power == 1 else gap**power)
+                total = total + (gap if power == 1 else raised(gap, power, root))
     return total * SAFETY
 
 
@@ -186,6 +187,6 @@ def walk(
     in_ranges(
         lambda *span: _walk(tree, targets.clusters, queries, criterion, found, walker(d, k), *span),
         q,
-        q * (200 + visited * d / 16),
+        q * (200 + visited * d * column_cost(criterion.power) / 8),
     )
     return found

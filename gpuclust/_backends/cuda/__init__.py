@@ -1,37 +1,35 @@
-"""The tuned backend for CuPy arrays. ``portable`` states each primitive's contract.
+"""The tuned backend for CuPy arrays: Triton compiles its kernels, and CuPy launches them."""
 
-Outside ``launch`` it uses only what CuPy shares with NumPy, so that it can be tested on NumPy
-arrays, with the kernels in Triton's interpreter.
-"""
+import cupy
 
-from gpuclust._backends.cuda.order import spatial_order
-from gpuclust._backends.cuda.scan import distances, rescan, scan
-from gpuclust._backends.portable import (
-    first_copies,
-    grouped,
-    largest_magnitude,
-    merge,
-    select,
-    verify,
-)
-from gpuclust._model.arrays import namespace
+from gpuclust._backends.cuda.index import CudaIndex as Index
+from gpuclust._backends.cuda.order import FEWEST_TO_ORDER, spatial_order
+from gpuclust._backends.cuda.pairs import distances, merge, merge_groups, verify
+from gpuclust._backends.cuda.rows import first_copies
+from gpuclust._backends.portable import grouped, largest_magnitude
 from gpuclust._typing import Array
 
 ON_HOST = False
 __all__ = [
+    "FEWEST_TO_ORDER",
+    "Index",
     "distances",
     "first_copies",
     "grouped",
     "largest_magnitude",
     "merge",
+    "merge_groups",
     "put",
     "put_min",
-    "rescan",
-    "scan",
     "select",
     "spatial_order",
     "verify",
 ]
+
+
+def select(*masks: Array) -> list[Array]:
+    """Return where each mask is true."""
+    return [cupy.nonzero(mask)[0] for mask in masks]
 
 
 def put(target: Array, ids: Array, values: Array) -> Array:
@@ -45,6 +43,5 @@ def put_min(target: Array, ids: Array, values: Array) -> Array:
 
     Such numbers order as their bits do, and the GPU has an atomic minimum for those.
     """
-    xp = namespace(target)
-    xp.minimum.at(target.view(xp.uint64), ids, values.view(xp.uint64))
+    cupy.minimum.at(target.view(cupy.uint64), ids, values.view(cupy.uint64))
     return target

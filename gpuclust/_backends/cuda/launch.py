@@ -1,100 +1,76 @@
-"""Compile with Triton and launch with CuPy. Triton's launcher needs PyTorch and a C compiler."""
+"""Launch Triton's kernels with CuPy. Triton's own launcher needs PyTorch and a C compiler."""
 
-import re
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+import cupy
 import numpy as np
-import triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from gpuclust._typing import Array
+from gpuclust._backends.cuda import compiler
+from gpuclust._backends.cuda.compiler import Binary, Card, Variant
 
-_WARPS = 8
 _POINTERS = {
-    "float16": "*fp16",
-    "float32": "*fp32",
-    "float64": "*fp64",
-    "int32": "*i32",
-    "int64": "*i64",
+    np.dtype(np.bool_): "*i8",
+    np.dtype(np.float16): "*fp16",
+    np.dtype(np.float32): "*fp32",
+    np.dtype(np.float64): "*fp64",
+    np.dtype(np.int32): "*i32",
+    np.dtype(np.int64): "*i64",
 }
 
 
-class Card(NamedTuple):
-    """What tile sizes depend on."""
-
-    architecture: int
-    processors: int
-
-
-class Build(NamedTuple):
-    """One variant of a kernel."""
-
-    kernel: Any
-    constants: tuple[tuple[str, Any], ...]
-    fused: bool = False
-
-
-def card(like: Array) -> Card:
-    """Describe the GPU that holds an array."""
-    return _card(like.device.id)
-
-
 @cache
-def _card(device: int) -> Card:
-    import cupy
-
+def card(device: int) -> Card:
+    """Describe a GPU."""
     gpu = cupy.cuda.Device(device)
-    return Card(int(gpu.compute_capability), gpu.attributes["MultiProcessorCount"])
+    cuda_major = cupy.cuda.runtime.driverGetVersion() // 1000
+    return Card(int(gpu.compute_capability), gpu.attributes["MultiProcessorCount"], cuda_major)
 
 
-def signature(arguments: tuple[Any, ...]) -> tuple[str, ...]:
-    """Return Triton's name for the type of each array or integer."""
-    return tuple(
-        "i32" if isinstance(value, int) else _POINTERS[value.dtype.name] for value in arguments
-    )
+def launch(
+    kernel: Any,
+    grid: int | tuple[int, int],
+    *arguments: Any,
+    warps: int = 4,
+    fuses: bool = False,
+    **constants: Any,
+) -> None:
+    """Queue a kernel on CuPy's current device and stream.
 
-
-def compiled(build: Build, types: tuple[str, ...], architecture: int) -> Any:
-    """Compile a kernel, which needs no GPU. Its arrays must start on 16 bytes."""
-    constants = dict(build.constants)
-    names = dict(zip(build.kernel.arg_names, types + ("constexpr",) * len(constants), strict=True))
-    aligned = {
-        (place,): [["tt.divisibility", 16]] for place, kind in enumerate(types) if "*" in kind
-    }
-    options = {"num_warps": _WARPS, "num_stages": 3, "enable_fp_fusion": build.fused}
-    source = ASTSource(build.kernel, names, constants, aligned)
-    return triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
-
-
-def scratch_pointers(binary: Any, types: tuple[str, ...]) -> int:
-    """Check the compiled parameter list against ours; return how many null pointers follow.
-
-    Triton does not promise this layout, so it is read from the PTX.
+    Arguments are arrays, integers, floats, or named tuples of those. Arrays that the kernel
+    writes must be C-ordered; the others are copied if they are not.
     """
-    header = binary.asm["ptx"].split(".entry", 1)[1].split(")", 1)[0]
-    found = re.findall(r"\.param\s+\.[ubs](\d+)", header)
-    wanted = ["64" if "*" in kind else "32" for kind in types]
-    extra = found[len(types) :]
-    if found[: len(types)] != wanted or set(extra) - {"64"} or binary.metadata.global_scratch_size:
-        raise RuntimeError(f"Triton {triton.__version__} lays out parameters in an unknown way.")
-    return len(extra)
+    grid = grid if isinstance(grid, tuple) else (grid, 1)
+    if grid[0]:
+        values: list[Any] = []
+        types = tuple(_collect(argument, values) for argument in arguments)
+        queue(Variant(kernel, types, tuple(constants.items()), warps, fuses), grid, values)
+
+
+def _collect(argument: Any, values: list[Any]) -> Any:
+    """Append an argument's parts to ``values``, and return its type."""
+    if isinstance(argument, tuple):
+        return type(argument)(*(_collect(part, values) for part in argument))
+    if isinstance(argument, int):
+        values.append(np.int32(argument))
+        return "i32"
+    if isinstance(argument, float):
+        values.append(np.float64(argument))
+        return "fp64"
+    values.append(cupy.ascontiguousarray(argument))
+    return _POINTERS[argument.dtype]
+
+
+def queue(variant: Variant, grid: tuple[int, int], values: list[Any]) -> None:
+    """Queue a variant, with its arguments flattened."""
+    function, binary = _loaded(variant, cupy.cuda.runtime.getDevice())
+    nulls = [np.uint64(0)] * binary.null_pointers
+    function(grid, (32 * variant.warps,), (*values, *nulls), shared_mem=binary.shared_bytes)
 
 
 @cache
-def _loaded(build: Build, types: tuple[str, ...], device: int) -> tuple[Any, int, int]:
-    import cupy
-
-    binary = compiled(build, types, _card(device).architecture)
-    path = next(path for name, path in binary.metadata_group.items() if name.endswith(".cubin"))
-    function = cupy.RawModule(path=path).get_function(binary.metadata.name)
-    function.max_dynamic_shared_size_bytes = binary.metadata.shared
-    return function, binary.metadata.shared, scratch_pointers(binary, types)
-
-
-def launch(build: Build, grid: tuple[int, int], *arguments: Any) -> None:
-    """Queue a kernel on CuPy's current stream. Arrays are whole, fresh and C-ordered."""
-    function, shared, nulls = _loaded(build, signature(arguments), arguments[0].device.id)
-    values = [np.int32(value) if isinstance(value, int) else value for value in arguments]
-    function(grid, (32 * _WARPS,), (*values, *[np.uint64(0)] * nulls), shared_mem=shared)
+def _loaded(variant: Variant, device: int) -> tuple[Any, Binary]:
+    binary = compiler.compile_variant(variant, card(device))
+    function = cupy.RawModule(path=binary.path).get_function(binary.name)
+    function.max_dynamic_shared_size_bytes = binary.shared_bytes
+    return function, binary

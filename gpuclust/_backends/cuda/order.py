@@ -1,22 +1,32 @@
 """Put clusters in k-d order, with one segmented sort for each level of the tree."""
 
-import math
+import cupy
 
-from gpuclust._backends.cuda.rounding import padded
-from gpuclust._model.arrays import arange, gather, namespace
+from gpuclust._backends.contract import FEW_COLUMNS
+from gpuclust._backends.cuda.kernels.rows import split_keys
+from gpuclust._backends.cuda.launch import launch
 from gpuclust._typing import Array
 
-_SAMPLE = 16
+#: A card searches this many points against each other in less time than it takes to order them.
+FEWEST_TO_ORDER = 16_384
+_ROWS = 128
 
 
 def spatial_order(points: Array, ids: Array) -> Array:
     """Reorder ids so that each aligned run of a power of two is a cell of a k-d tree."""
-    xp, n, d = namespace(ids), ids.shape[0], points.shape[1]
-    size, flat = 1 << (n - 1).bit_length(), xp.reshape(points, (-1,))
-    while size > (32 if d <= 6 else 128):
-        runs = xp.reshape(padded(ids, size), (-1, size))
-        axis = xp.argmax(xp.var(gather(points, runs[:, :: size // _SAMPLE]), axis=1), axis=1)
-        real = xp.reshape(arange(runs.shape[0] * size, ids), runs.shape) < n
-        order = xp.argsort(xp.where(real, gather(flat, runs * d + axis[:, None]), math.inf), axis=1)
-        ids, size = xp.reshape(xp.take_along_axis(runs, order, axis=1), (-1,))[:n], size // 2
-    return ids
+    n, d = ids.shape[0], points.shape[1]
+    if n <= FEWEST_TO_ORDER:
+        return ids
+    leaf = 64 if d <= FEW_COLUMNS else 128
+    cell = 1 << (n - 1).bit_length()
+    order = cupy.zeros(cell, cupy.int64)  # The padding sorts last, and so stays at the end.
+    order[:n] = ids
+    while cell > leaf:
+        size = n + -n % cell
+        keys = cupy.empty(size)
+        launch(split_keys, size // _ROWS, points, order, keys, n, d, cell, size, ROWS=_ROWS)
+        positions = keys.reshape(-1, cell).argsort(axis=1)
+        positions += cupy.arange(0, size, cell)[:, None]
+        order = order.take(positions.ravel())
+        cell //= 2
+    return order[:n]

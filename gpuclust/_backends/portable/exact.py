@@ -4,9 +4,10 @@ import math
 
 from gpuclust._backends import backend_of, spans
 from gpuclust._backends.contract import Found, Shortlist
+from gpuclust._backends.portable.sorting import balanced_pairs
 from gpuclust._backends.transfer import to_host
-from gpuclust._model.arrays import full, gather, namespace
-from gpuclust._model.clusters import Clusters, difference, moved, power_sum
+from gpuclust._model.arrays import arange, full, gather, namespace
+from gpuclust._model.clusters import Clusters, difference, moved, power_sum, subset
 from gpuclust._model.criteria import INTRA, Criterion, merge_cost
 from gpuclust._model.metrics import rooted
 from gpuclust._typing import Array
@@ -39,14 +40,9 @@ def cheapest(ids: Array, costs: Array, rank: Array) -> tuple[Array, Array]:
 
 
 def verify(
-    a: Clusters,
-    queries: Array,
-    b: Clusters,
-    shortlist: Shortlist,
-    criterion: Criterion,
-    wanted: Array | None = None,
+    a: Clusters, queries: Array, b: Clusters, shortlist: Shortlist, criterion: Criterion
 ) -> Found:
-    """Return the cheapest listed target of each query. Only ``wanted`` rows need be right."""
+    """Return the cheapest listed target of each query."""
     xp, (q, k) = namespace(queries), shortlist.ids.shape
     parts = []
     for rows in spans(q, k * a.mean.shape[1], queries):
@@ -57,31 +53,42 @@ def verify(
     return Found(partner, cost, shortlist)
 
 
-def merge(clusters: Clusters, left: Array, right: Array, wanted: Array) -> Clusters:
-    """Merge each wanted ``right`` cluster into its ``left`` one.
+def merge(clusters: Clusters, left: Array, right: Array, wanted: Array | None = None) -> Clusters:
+    """Merge each ``right`` cluster, or each wanted one, into its ``left`` one.
 
-    Wanted pairs are disjoint, and no id repeats in ``left``.
+    The pairs that merge are disjoint. The centre moves from the heavier of the two, since a long
+    step from a light cluster far away would lose the digits of the heavy one.
     """
-    xp, put = namespace(left), backend_of(left).put
+    xp, backend = namespace(left), backend_of(left)
+    if wanted is not None:
+        (chosen,) = backend.select(wanted)
+        left, right = gather(left, chosen), gather(right, chosen)
     for pairs in spans(left.shape[0], clusters.mean.shape[1], left):
-        i, j, chosen = left[pairs], right[pairs], wanted[pairs]
-        old = Clusters(*(gather(part, i) for part in clusters))
-        gap, weight = differences(clusters, i, clusters, j), gather(clusters.weight, j)
-        sse = gather(clusters.sse, j)
-        total = old.weight + weight
-        new = Clusters(
-            total,
-            *moved(old.mean, old.residual, (weight / total)[:, None] * gap),
-            merge_cost(INTRA, power_sum(gap, 2), old.weight, old.sse, weight, sse),
-            old.rank,
-        )
+        i, j = left[pairs], right[pairs]
+        weight_i, sse_i = gather(clusters.weight, i), gather(clusters.sse, i)
+        weight_j, sse_j = gather(clusters.weight, j), gather(clusters.sse, j)
+        heavier = xp.where(weight_j > weight_i, j, i)
+        gap = differences(clusters, heavier, clusters, i + j - heavier)
+        share = xp.minimum(weight_i, weight_j) / (weight_i + weight_j)
+        mean, residual = gather(clusters.mean, heavier), gather(clusters.residual, heavier)
+        mean, residual = moved(mean, residual, share[:, None] * gap)
+        sse = merge_cost(INTRA, power_sum(gap, 2), weight_i, sse_i, weight_j, sse_j)
         clusters = Clusters(
-            *(
-                put(whole, i, xp.where(chosen[:, None] if now.ndim == 2 else chosen, now, before))
-                for whole, now, before in zip(clusters, new, old, strict=True)
-            )
+            backend.put(clusters.weight, i, weight_i + weight_j),
+            backend.put(clusters.mean, i, mean),
+            backend.put(clusters.residual, i, residual),
+            backend.put(clusters.sse, i, sse),
+            clusters.rank,
         )
     return clusters
+
+
+def merge_groups(clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
+    """Return one cluster for each label, given its lowest row, merged in ``balanced_pairs``."""
+    clusters = subset(clusters, arange(labels.shape[0], labels))
+    for left, right in balanced_pairs(labels):
+        clusters = merge(clusters, left, right)
+    return subset(clusters, leaders)
 
 
 def distances(x: Array, y: Array, power: float, degree: float) -> Array:

@@ -1,7 +1,12 @@
 """What the standard lacks, made from sorts: selection, scatter and equal rows."""
 
+import math
+from collections.abc import Iterator
+
+from gpuclust._backends import backend_of, spans
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import arange, full, gather, namespace, running_count
+from gpuclust._model.clusters import halving_sum
 from gpuclust._typing import Array
 
 
@@ -43,8 +48,51 @@ def grouped(labels: Array) -> tuple[Array, Array]:
     return rows, arange(rows.shape[0], rows) - xp.searchsorted(ordered, ordered)
 
 
+def balanced_pairs(labels: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield rounds of disjoint (left, right) rows that merge each label's rows into its lowest.
+
+    The order is fixed by the rows alone: neighbours pair up, then the pairs do, and so on.
+    """
+    xp, backend = namespace(labels), backend_of(labels)
+    rows, rank = backend.grouped(labels)
+    while rows.shape[0] > 1:
+        odd, followed = rank % 2 == 1, xp.concat([rank[1:] > 0, full(1, False, rank)])
+        right, rest = backend.select(odd, ~odd & (followed | (rank > 0)))
+        if right.shape[0] == 0:
+            return
+        yield gather(rows, right - 1), gather(rows, right)
+        rows, rank = gather(rows, rest), gather(rank, rest) // 2
+
+
 def first_copies(rows: Array) -> Array:
     """Return the lowest row equal to each row."""
+    xp, (n, d) = namespace(rows), rows.shape
+    # The standard cannot view a float's bits, so the hash is a sum with irregular weights.
+    weights = xp.sqrt(xp.astype(arange(d, rows), xp.float64) + math.pi)
+    hashes = xp.concat([halving_sum(rows[some, :] * weights) for some in spans(n, d, rows)])
+    return first_copies_by_hash(rows, hashes)
+
+
+def first_copies_by_hash(rows: Array, hashes: Array) -> Array:
+    """Return the lowest row equal to each row, given numbers that are equal for equal rows."""
+    xp, backend = namespace(rows), backend_of(rows)
+    order = xp.argsort(hashes, stable=True)
+    first = gather(order, xp.searchsorted(gather(hashes, order), hashes))
+    (later,) = backend.select(first != arange(rows.shape[0], rows))
+    if later.shape[0] == 0:
+        return first
+    differs = [
+        xp.any(gather(rows, later[some]) != gather(rows, gather(first, later[some])), axis=1)
+        for some in spans(later.shape[0], rows.shape[1], rows)
+    ]
+    collided = gather(later, backend.select(xp.concat(differs))[0])
+    if collided.shape[0] == 0:
+        return first
+    return backend.put(first, collided, gather(collided, _by_sorting(gather(rows, collided))))
+
+
+def _by_sorting(rows: Array) -> Array:
+    """Return the lowest row equal to each row, with no hash."""
     xp = namespace(rows)
     first, suspects = arange(rows.shape[0], rows), arange(rows.shape[0], rows)
     run = full(rows.shape[0], 0, rows)
