@@ -7,6 +7,10 @@ import pytest
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
+from tests import cupy_on_cpu
+
+cupy_on_cpu.install()
+
 from gpuclust import _backends
 from gpuclust._algorithms import rounds
 from gpuclust._algorithms.greedy import features, members
@@ -14,10 +18,7 @@ from gpuclust._backends.devices import cuda_problem
 from gpuclust._cli.main import main
 
 # These hold no examples, and import packages that a GPU machine may lack.
-collect_ignore = ["compile_kernels.py", "interpreter.py", "strategies.py"]
-
-if cuda_problem():
-    os.environ["TRITON_INTERPRET"] = "1"
+collect_ignore = ["cupy_on_cpu", "strategies.py"]
 
 
 def converter(library):

@@ -1,0 +1,136 @@
+"""Compile the kernels for a GPU that is not there, and report on their machine code as JSON.
+
+    python -m tests.gpu.compile_kernels 90 [--all]
+
+Triton either interprets or compiles in one process, so the tests run this as a script. By default
+it takes the variants that need most of a card, and with ``--all`` every kind that a search can use.
+"""
+
+import itertools
+import json
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from tests import cupy_on_cpu
+
+#: The most shared memory that a program can have, in kB.
+SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+
+
+def searches(everything):
+    """Yield the columns, criterion and list length of searches."""
+    from gpuclust._model.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
+
+    yield 32, Criterion(WARD), 8
+    yield 128, Criterion(DISTANCE), 4
+    yield 200, Criterion(DENSITY), 8
+    if everything:
+        costs = DISTANCE, WARD, INTER, INTRA, DENSITY
+        for d, cost, k in itertools.product((2, 16, 32, 64, 128, 200), costs, (4, 8)):
+            yield d, Criterion(cost), k
+        for d, k in itertools.product((32, 128, 200), (16, 32, 64, 128, 256, 512)):
+            yield d, Criterion(DISTANCE), k
+        for power in (1.0, 3.0, math.inf):
+            yield 32, Criterion(power=power), 4
+
+
+def launched_variants(architecture, everything):
+    """Return what the backend would launch on a card, without running it."""
+    import cupy
+
+    from gpuclust._backends import cuda
+    from gpuclust._backends.contract import Side
+    from gpuclust._backends.cuda import launch, order
+    from gpuclust._model.clusters import of_rows, subset
+
+    cupy_on_cpu.machine.reset(device_count=1, architecture=architecture)
+    with mock.patch.object(launch, "queue") as queue:
+        for number, (d, criterion, k) in enumerate(searches(everything)):
+            rows, ids = cupy.asarray(np.random.default_rng(0).random((1100, d))), cupy.arange(1100)
+            side = Side(subset(of_rows(rows), ids), ids, ids)
+            index = cuda.Index(side, criterion)
+            for search in index.filters(side, None):
+                search(side, k, None)
+            if everything or number == 0:
+                index.exact(side, k, None)
+                cuda.merge(side.clusters, ids, ids)
+                cuda.distances(rows, rows, criterion.power, 1.0)
+                with mock.patch("gpuclust._backends.cuda.rows.first_copies_by_hash"):
+                    cuda.first_copies(rows)
+                with mock.patch.object(order, "FEWEST_TO_ORDER", 0):
+                    cuda.spatial_order(rows, ids)
+    return dict.fromkeys(call.args[0] for call in queue.call_args_list)
+
+
+def tile_instructions(machine_code):
+    """Count the instructions that a tile takes when it improves no list.
+
+    That is the shortest way around the innermost loop with a tensor-core product in it.
+    """
+    lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", machine_code)
+    position = {int(address, 16): number for number, (address, _) in enumerate(lines)}
+
+    def successors(number):
+        text = lines[number][1]
+        jump = re.search(r"\bBRA\b.*0x([0-9a-f]+)", text)
+        if jump:
+            yield position[int(jump[1], 16)]
+        if not re.fullmatch(r"(BRA 0x\w+|EXIT)\s*", text) and number + 1 < len(lines):
+            yield number + 1
+
+    def shortest_loop(start):
+        frontier, seen = {start}, set()
+        for steps in itertools.count(1):
+            frontier = {after for number in frontier for after in successors(number)} - seen
+            if start in frontier or not frontier:
+                return steps if frontier else math.inf
+            seen |= frontier
+
+    products = [number for number, (_, text) in enumerate(lines) if re.search(r"HG?MMA", text)]
+    return min(map(shortest_loop, products), default=None)
+
+
+def describe(variant, architecture):
+    import triton
+
+    from gpuclust._backends.cuda import compiler
+
+    binary = compiler.compile_variant(variant, compiler.Card(architecture, 100, cuda_major=12))
+    tool = triton.knobs.nvidia.cuobjdump.path
+    usage = subprocess.check_output([tool, "-res-usage", binary.path], text=True)
+    machine_code = subprocess.run(
+        [tool, "-sass", binary.path], text=True, capture_output=True, check=True
+    ).stdout
+    ptx = Path(binary.path).with_suffix(".ptx").read_text()
+    return {
+        "kernel": binary.name,
+        "constants": repr(dict(variant.constants)),
+        "path": binary.path,
+        "shared_kb": binary.shared_bytes / 1024,
+        "registers": int(re.search(r"REG:(\d+)", usage)[1]),
+        "spilled_bytes": int(re.search(r"STACK:(\d+)", usage)[1]),
+        "tile_instructions": tile_instructions(machine_code),
+        "tensor_cores": "MMA" in machine_code,
+        "threads_match": bool(re.search(rf"\.reqntid {32 * variant.warps}\b", ptx)),
+        "ptx_major": int(re.search(r"\.version (\d+)", ptx)[1]),
+        # The assembler may fuse a multiply or an add unless it names its rounding.
+        "may_fuse": bool(re.search(r"\b(fma\.rn|mul|add|sub)\.f64", ptx)),
+        "fuses": variant.fuses,
+    }
+
+
+def main(architecture, everything):
+    if not cupy_on_cpu.install(interpret=False):
+        raise SystemExit("This needs CuPy, Triton and g++, and no GPU.")
+    for variant in launched_variants(architecture, everything):
+        print(json.dumps(describe(variant, architecture)), flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), "--all" in sys.argv)
