@@ -34,6 +34,14 @@ def migrated(header: State, archive: zipfile.ZipFile) -> State:
         }
         state |= _MIGRATIONS[name](old)
     notes = _notes(header["notes"])
+    columns = notes.get("columns", {})
+    preparation = notes.get("preparation", {})
+    if (
+        state
+        and columns.get("header")
+        and not (preparation.get("fill") or preparation.get("spread"))
+    ):
+        state["feature_names"] = columns["names"]  # so that a table's columns are checked by name
     return {"estimator": name, "parameters": parameters, "state": state, "notes": notes}
 
 
