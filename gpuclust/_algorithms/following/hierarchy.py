@@ -21,6 +21,7 @@ from gpuclust._algorithms.following.nodes import (
     regroup,
 )
 from gpuclust._algorithms.following.undo import Snapshot, UndoLog
+from gpuclust._algorithms.nearest import check_underflow
 from gpuclust._backends.cpu.runs import merge_runs
 from gpuclust._model.clusters import of_rows, picked, subset
 from gpuclust._model.criteria import Criterion
@@ -122,6 +123,15 @@ class Hierarchy:
         new = self._append(rows, ids)
         gone = _NOTHING if max_rows is None else self._eldest(self.rows.count - max_rows)
         self._update(new, gone, like, device, undo)
+
+    def check_newest(self, count: int) -> None:
+        """Refuse the latest rows if one is too near a neighbour for its link to be trusted."""
+        if self.metric.resolution > 0 and self.rows.count > 1:
+            slots = self.slots_of(np.arange(self.n_rows_seen - count, self.n_rows_seen))
+            slots = slots[slots >= 0]
+            points, nodes = self.rows.points, self.rows.nodes
+            newest = picked(points, slots)
+            check_underflow(newest, points, nodes.link[slots], nodes.d2[slots], self.metric)
 
     def remove(self, slots: HostArray, like: Array, device: Device, undo: UndoLog) -> None:
         """Remove the rows in some distinct live slots."""
