@@ -14,6 +14,7 @@ from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.pairwise import distance_matrix
 from gpuclust._backends.memory import require
 from gpuclust._backends.portable.sorting import balanced_pairs
+from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._model.callables import takes_tables
@@ -24,6 +25,14 @@ from gpuclust._model.linkages import LINKAGES, Linkage
 from gpuclust._model.metrics import Metric
 from gpuclust._search.neighbors import nearest_among
 from gpuclust._typing import Array, HostArray
+
+
+def linkage_job(n: int, d: int, method: Linkage, metric: Metric) -> Job:
+    """Return what it takes to build the tree over ``n`` rows, for choosing a device."""
+    one_at_a_time = method.on_means and method.criterion.cost not in REDUCIBLE
+    if not metric.is_searchable or one_at_a_time or n <= rounds.FEW:
+        return HOST_JOB
+    return Job(n, n, d, metric.power, searches=3.0)
 
 
 def tree_of_rows(

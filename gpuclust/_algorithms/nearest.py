@@ -10,7 +10,7 @@ from gpuclust._model.arrays import arange, gather, namespace
 from gpuclust._model.clusters import Clusters, of_rows
 from gpuclust._model.criteria import Criterion
 from gpuclust._model.metrics import Metric, directions
-from gpuclust._search.neighbors import Partners, exact_partners, first_neighbors, nearest_among
+from gpuclust._search.neighbors import NearestPoints, Partners, exact_partners, first_neighbors
 from gpuclust._search.partners import pair_costs
 from gpuclust._typing import Array
 
@@ -30,14 +30,30 @@ def nearest_costs(
     queries: Clusters, points: Clusters | None, metric: Metric, partners: Partners = exact_partners
 ) -> tuple[Array, Array]:
     """Like ``nearest``, with the very numbers that were compared: ``d2``, or SciPy's distances."""
+    if points is not None:
+        return NearestUnder(points, metric).costs(queries)
     if not metric.is_searchable:
-        return _by_scipy(queries, points, metric)
-    if points is None:
-        ids, costs = first_neighbors(queries, metric.power, partners)
-    else:
-        ids, costs = nearest_among(queries, points, metric.power)
-    check_underflow(queries, queries if points is None else points, ids, costs, metric)
+        return _by_scipy(queries, None, metric)
+    ids, costs = first_neighbors(queries, metric.power, partners)
+    check_underflow(queries, queries, ids, costs, metric)
     return ids, costs
+
+
+class NearestUnder:
+    """Points to find the nearest of under a metric, for any number of blocks of queries."""
+
+    def __init__(self, points: Clusters, metric: Metric) -> None:
+        self.points = points
+        self.metric = metric
+        self._search = NearestPoints(points, metric.power)
+
+    def costs(self, queries: Clusters) -> tuple[Array, Array]:
+        """Return each query's nearest point, and the number that was compared."""
+        if not self.metric.is_searchable:
+            return _by_scipy(queries, self.points, self.metric)
+        ids, costs = self._search(queries)
+        check_underflow(queries, self.points, ids, costs, self.metric)
+        return ids, costs
 
 
 def check_underflow(

@@ -11,8 +11,9 @@ from gpuclust import _progress as progress
 from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._algorithms.summaries.tree import Trail
 from gpuclust._api import inputs
-from gpuclust._backends.devices import Home, moved_beside, on_device_of, placed
+from gpuclust._backends.devices import Home, device_name, moved_beside, on_device_of
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import LIGHT_JOB, Job, entry_point, select_device
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._typing import Array, Device, HostArray
 
@@ -23,10 +24,7 @@ BLOCK = 1 << 22
 
 
 class Blocks:
-    """An array, a sparse matrix, or anything with a shape that slices as HDF5 and Zarr do.
-
-    ``against`` is how many points each row will be compared with, which decides the device.
-    """
+    """An array, a sparse matrix, or anything with a shape that slices as HDF5 and Zarr do."""
 
     def __init__(self, X: Any, sample_weight: Any = None, first_row: int = 0) -> None:
         if hasattr(X, "tocsr"):
@@ -40,15 +38,18 @@ class Blocks:
         self.weight = inputs.as_weights(sample_weight, self.n, some=False)
         #: The largest magnitude. The first pass over the rows checks them, and sets this.
         self.largest: float | None = None
+        self.device_name = "cpu"  # of the last block that was read
 
-    def read(self, device: Device, against: int = 0) -> Iterator[tuple[slice, Array]]:
+    def read(self, device: Device, job: Job = LIGHT_JOB) -> Iterator[tuple[slice, Array]]:
         """Yield each block's place, and its rows as float64."""
         largest = 0.0
         for start in range(0, self.n, self.step):
             span = slice(start, min(start + self.step, self.n))
-            block = self.source[span, :]
+            with on_device_of(self.source):
+                block = self.source[span, :]
             block = inputs.as_array(block.toarray() if hasattr(block, "toarray") else block)
-            block = placed(block, device, self.n * self.d * against)
+            block = select_device(block, device, job)
+            self.device_name = device_name(block)
             with on_device_of(block):
                 rows = inputs.as_float64(block)
                 if self.largest is None:
@@ -76,24 +77,26 @@ class Blocks:
 
     def summarised(self, stream: Stream, device: Device, log: Trail | None = None) -> Stream:
         """Feed the rows to a stream, in place, and return it."""
-        for block in self.read(device, stream.summary.breadth):
+        for block in self.read(device, stream.summary.job(self.n)):
             for rows, weight in self.weighty(*block):
                 stream.feed(rows, weight, log)
         return stream
 
+    @entry_point
     def fold(
         self,
         function: Callable[[Array, HostArray | None], Result],
         join: Callable[[Result, Result], Result],
         device: Device = "cpu",
-        against: int = 0,
+        job: Job = LIGHT_JOB,
     ) -> Result:
         """Join, in order, what a function makes of each block of weighted rows."""
-        parts = (part for block in self.read(device, against) for part in self.weighty(*block))
+        parts = (part for block in self.read(device, job) for part in self.weighty(*block))
         return reduce(join, (function(*part) for part in parts))
 
+    @entry_point
     def map(
-        self, function: Callable[[Array, int], Array], device: Device, against: int, width: int = 0
+        self, function: Callable[[Array, int], Array], device: Device, job: Job, width: int = 0
     ) -> Array:
         """Return a label, or ``width`` numbers, for each row, in the caller's library.
 
@@ -102,9 +105,10 @@ class Blocks:
         require(16 * self.n * max(width, 1), None, f"The result for {self.n:,} rows")
         parts = [
             self.home.receive(function(rows, self.first_row + span.start))
-            for span, rows in self.read(device, against)
+            for span, rows in self.read(device, job)
         ]
-        return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
+        with on_device_of(parts[0]):
+            return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
 
 
 def _is_stored(X: Any) -> bool:

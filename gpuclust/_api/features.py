@@ -112,18 +112,21 @@ class ClusterFeatures:
     @property
     def radius(self) -> Array:
         """The root mean squared distance from the mean."""
-        return namespace(self.sse).sqrt(self.sse / self.count)
+        with on_device_of(self.sse):
+            return namespace(self.sse).sqrt(self.sse / self.count)
 
     @property
     def variance(self) -> Array:
         """``sse / (count - 1)``, and 0 for a single row."""
-        xp, several = namespace(self.sse), self.count > 1
-        return xp.where(several, self.sse / xp.where(several, self.count - 1, 1.0), 0.0)
+        with on_device_of(self.sse):
+            xp, several = namespace(self.sse), self.count > 1
+            return xp.where(several, self.sse / xp.where(several, self.count - 1, 1.0), 0.0)
 
     @property
     def diameter(self) -> Array:
         """The root mean squared distance between two different members."""
-        return namespace(self.sse).sqrt(2 * self.variance)
+        with on_device_of(self.sse):
+            return namespace(self.sse).sqrt(2 * self.variance)
 
 
 def features_of(clusters: Clusters, home: Home) -> ClusterFeatures:

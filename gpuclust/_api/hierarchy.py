@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._algorithms.hierarchy import tree_of_distances, tree_of_rows
+from gpuclust._algorithms.hierarchy import linkage_job, tree_of_distances, tree_of_rows
 from gpuclust._api import inputs
 from gpuclust._backends.cpu.pairwise import distance_matrix
-from gpuclust._backends.devices import Home, placed
+from gpuclust._backends.devices import Home
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import check_device, entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, reordered_matrix
 from gpuclust._model.dendrogram import cut_to, flat_labels, subtree_heights
@@ -19,6 +20,7 @@ from gpuclust._model.metrics import Metric, MetricLike
 from gpuclust._typing import Array, Device, HostArray
 
 
+@entry_point
 def linkage(
     y: Any,
     method: str = "single",
@@ -70,7 +72,7 @@ def linkage(
         inputs.as_array(y, "y"),
     )
     if array.ndim == 1:
-        placed(np.empty(0), device, 0)
+        check_device(device)
         distances = inputs.as_distances(array, "y")
         if optimal_ordering:
             _require_ordering(math.isqrt(2 * len(distances)) + 1, 0, budget)
@@ -79,7 +81,9 @@ def linkage(
             tree = optimally_ordered(tree, partial(reordered_matrix, distances))
     else:
         measure = _metric_for(how, metric, p)
-        with inputs.working_rows(array, device, measure, name="y") as rows:
+        inputs.check_shape(array.shape, "y")
+        job = linkage_job(array.shape[0], array.shape[1], how, measure)
+        with inputs.working_rows(array, device, measure, name="y", job=job) as rows:
             if rows.shape[0] < 2:
                 raise ValueError("y must have at least 2 rows.")
             inputs.warn_if_distances(rows)

@@ -17,8 +17,9 @@ from gpuclust._api.parameters import one_of as one_of
 from gpuclust._api.parameters import real_number as real_number
 from gpuclust._api.parameters import whole_number as whole_number
 from gpuclust._backends import backend_of
-from gpuclust._backends.devices import adopted, moved_beside, on_device_of, placed
+from gpuclust._backends.devices import adopted, moved_beside, on_device_of
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import HOST_JOB, Job, select_device
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import namespace
 from gpuclust._model.distances import checked_distances
@@ -72,6 +73,17 @@ def _from_objects(array: HostArray) -> HostArray:
     return array.astype(np.float64)
 
 
+def as_graph(values: Any, name: str) -> Any:
+    """Return a dense or sparse matrix of any library as SciPy's sparse array, on the host."""
+    from scipy.sparse import coo_array, issparse
+
+    if issparse(values):
+        return coo_array(values)
+    if hasattr(values, "tocoo"):  # CuPy's
+        return coo_array(values.get())
+    return coo_array(to_host(as_array(values, name)) != 0)
+
+
 def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
     """Refuse anything but a table with some rows and columns."""
     if len(shape) != 2:
@@ -95,6 +107,9 @@ def as_float64(array: Array) -> Array:
             array, np.float64, order="C", copy=None if flags.writeable and flags.aligned else True
         )
     xp = namespace(array)
+    if array_api_compat.is_cupy_array(array):
+        with on_device_of(array):
+            return xp.ascontiguousarray(array, xp.float64)
     flat = xp.reshape(xp.astype(array, xp.float64, copy=False), (-1,))
     return xp.reshape(flat, array.shape)
 
@@ -134,16 +149,15 @@ def working_rows(
     metric: Metric | None = None,
     against: int | None = None,
     name: str = "X",
+    job: Job | None = None,
 ) -> Iterator[Array]:
-    """Yield checked rows on the device that suits a search of them ``against`` so many others."""
+    """Yield checked rows on the device for a job: by default, a search ``against`` so many rows."""
     array = as_array(X, name)
     check_shape(array.shape, name)
     n, d = array.shape
     if n > MOST_ROWS:
         raise ValueError(f"{name} has {n:,} rows, above the limit of {MOST_ROWS:,}.")
-    pairs = n * min(n if against is None else against, 20_000 if d <= 6 else math.inf)
-    on_host = metric is not None and not metric.is_searchable
-    array = placed(array, device, 0 if on_host else pairs * d)
+    array = select_device(array, device, job or search_job(n, against, d, metric))
     with on_device_of(array):
         transforms = metric is not None and metric.transforms_rows
         if against is None:
@@ -156,6 +170,13 @@ def working_rows(
             metric.check_gap(2 * largest or math.inf)
             check_separation(rows, metric)
         yield rows
+
+
+def search_job(n: int, against: int | None, d: int, metric: Metric | None = None) -> Job:
+    """Return the job of searching for ``n`` rows among so many others, or among themselves."""
+    if metric is not None and not metric.is_searchable:
+        return HOST_JOB
+    return Job(n, n if against is None else against, d, 2.0 if metric is None else metric.power)
 
 
 def require_copies(rows: Array, copies: float, like: Array) -> None:

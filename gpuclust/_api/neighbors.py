@@ -5,11 +5,13 @@ from typing import Any
 from gpuclust._algorithms.nearest import nearest
 from gpuclust._api import inputs
 from gpuclust._backends.devices import Home, moved_beside
+from gpuclust._backends.routing import entry_point
 from gpuclust._model.clusters import of_rows
 from gpuclust._model.metrics import Metric, MetricLike
 from gpuclust._typing import Array, Device
 
 
+@entry_point
 def nearest_neighbors(
     X: Any,
     Y: Any = None,

@@ -1,8 +1,10 @@
 """Where the work is done, and how results get back to the caller's library."""
 
-from contextlib import AbstractContextManager, nullcontext
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import array_api_compat as compat
 import numpy as np
@@ -10,11 +12,11 @@ import numpy as np
 from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import device, namespace
 from gpuclust._model.clusters import Clusters
-from gpuclust._typing import Array, Device
+from gpuclust._typing import Array
+
+Made = TypeVar("Made")
 
 _DLPACK_CUDA = 2
-#: Multiply-adds, about a tenth of a second on a laptop, from which a GPU repays the trip.
-_WORTH_A_GPU = 2e10
 
 
 @cache
@@ -28,6 +30,10 @@ def cuda_problem() -> str | None:
         return None if cupy.cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
     except RuntimeError as error:
         return f"CuPy finds no GPU ({error})"
+
+
+if hasattr(os, "register_at_fork"):  # CUDA refuses a child of a process that has started it.
+    os.register_at_fork(after_in_child=cuda_problem.cache_clear)
 
 
 class Home(NamedTuple):
@@ -45,12 +51,17 @@ class Home(NamedTuple):
         with on_device_of(array):
             return cls(namespace(array).zeros(0, device=device(array)))
 
+    def working_sample(self) -> Array:
+        """Return an empty array on this device, in a library that a backend serves."""
+        return np.empty(0) if self.sample is None else adopted(self.sample)
+
     def receive(self, array: Array) -> Array:
         """Return a result in this library and on this device."""
         if self.sample is None:
             return to_host(array)
         if compat.is_cupy_array(array) and _is_foreign_cuda(self.sample):
-            return namespace(self.sample).from_dlpack(array)
+            with on_device_of(array):
+                return namespace(self.sample).from_dlpack(array)
         return moved_beside(array, self.sample)
 
 
@@ -94,24 +105,65 @@ def adopted(array: Array) -> Array:
     if _is_foreign_cuda(array) and cuda_problem() is None:
         import cupy
 
-        return cupy.from_dlpack(array)
+        with working_beside(array):
+            return cupy.from_dlpack(array)
     return np.from_dlpack(array.cpu()) if compat.is_torch_array(array) else np.asarray(array)
 
 
-def placed(array: Array, where: Device, work: float) -> Array:
-    """Move an array to where a job of ``work`` multiply-adds should run."""
-    if where not in ("auto", "cpu", "cuda"):
-        raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {where!r}.")
-    if where == "cpu":
-        return to_host(array)
-    if where == "auto":
-        if not isinstance(array, np.ndarray) or work < _WORTH_A_GPU or cuda_problem():
-            return array
-    elif problem := cuda_problem():
-        raise RuntimeError(f"device='cuda' cannot be used: {problem}.")
+def gpu_arrays(values: Iterable[Any]) -> list[Array]:
+    """Return the arrays that are on a GPU that CuPy can work on."""
+    return [
+        value
+        for value in values
+        if not isinstance(value, np.ndarray)
+        and (compat.is_cupy_array(value) or (_is_foreign_cuda(value) and not cuda_problem()))
+    ]
+
+
+@contextmanager
+def working_beside(array: Array) -> Iterator[None]:
+    """Make CuPy work on an array's GPU and, if it is PyTorch's, on PyTorch's current stream.
+
+    JAX names no stream. DLPack orders its work and ours, on the way in and on the way out.
+    """
     import cupy
 
-    return array if compat.is_cupy_array(array) else cupy.asarray(to_host(array))
+    with cupy.cuda.Device(int(array.__dlpack_device__()[1])):
+        if compat.is_torch_array(array):
+            import torch
+
+            stream = _ForeignStream(torch.cuda.current_stream(array.device).cuda_stream)
+            with cupy.cuda.Stream.from_external(stream):
+                yield
+        else:
+            yield
+
+
+class _ForeignStream(NamedTuple):
+    """Another library's stream, in the protocol that CuPy reads."""
+
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class PerDevice(Generic[Made]):
+    """Something that is made once for each device that asks for it. A pickle holds none."""
+
+    def __init__(self, make: Callable[[Array], Made]) -> None:
+        self._make = make
+        self._made: dict[tuple[type, str], Made] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._make,)
+
+    def beside(self, like: Array) -> Made:
+        """Return the one for the library and device of an array."""
+        key = type(like), device_name(like)
+        if key not in self._made:
+            self._made[key] = self._make(like)
+        return self._made[key]
 
 
 def device_name(array: Array) -> str:

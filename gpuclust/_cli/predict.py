@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._backends.devices import device_name, placed
+from gpuclust._backends.devices import device_name
+from gpuclust._backends.routing import LIGHT_JOB, select_device
 from gpuclust._cli import output
 from gpuclust._cli.formats import open_table
 from gpuclust._cli.models import open_model, predict_labels
@@ -30,7 +31,7 @@ def run(args: Namespace) -> dict[str, Any]:
         facts = {
             "method": type(model).__name__,
             "seconds": time.perf_counter() - start,
-            "device": device_name(placed(np.empty(0), args.device, 0)),
+            "device": device_name(select_device(np.empty(0), args.device, LIGHT_JOB)),
         }
         summary = summarize(data, labels, model, are_new_rows=True) | facts
         if args.output:

@@ -13,6 +13,7 @@ from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._api import inputs
 from gpuclust._api.blocks import Blocks, Result
 from gpuclust._backends.devices import Home
+from gpuclust._backends.routing import LIGHT_JOB, Job, entry_point
 from gpuclust._typing import Array, Device, HostArray
 
 Delayed = Any
@@ -35,6 +36,8 @@ def in_a_tree(join: Callable[[Any, Any], Any], parts: list[Delayed]) -> Delayed:
 
 class Chunks:
     """Rows in chunks that span all the columns, none of them empty."""
+
+    device_name = "dask"
 
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
         array = as_dask_array(X) if inputs.is_dask(X) else _wrapped(X)
@@ -69,10 +72,10 @@ class Chunks:
         function: Callable[[Array, HostArray | None], Result],
         join: Callable[[Result, Result], Result],
         device: Device = "cpu",
-        against: int = 0,
+        job: Job = LIGHT_JOB,
     ) -> Result:
         """Join, in a fixed tree, what a function makes of each block of weighted rows."""
-        work = partial(Blocks.fold, function=function, join=join, device=device, against=against)
+        work = partial(Blocks.fold, function=function, join=join, device=device, job=job)
         return self._reduced(work, join)
 
     def summarised(self, stream: Stream, device: Device) -> Stream:
@@ -85,10 +88,10 @@ class Chunks:
         return stream.merged(fresh, later=True) if stream.seen else fresh
 
     def map(
-        self, function: Callable[[Array, int], Array], device: Device, against: int, width: int = 0
+        self, function: Callable[[Array, int], Array], device: Device, job: Job, width: int = 0
     ) -> Any:
         """Return a lazy array of a label, or ``width`` numbers, for each row."""
-        work = partial(Blocks.map, function=function, device=device, against=against)
+        work = partial(Blocks.map, function=function, device=device, job=job)
         return self.lazy(self.each(work), np.float64 if width else np.int64, width)
 
     def lazy(self, parts: list[Delayed], dtype: Any, width: int = 0) -> Any:
@@ -132,8 +135,9 @@ def _join_any(join: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return b if a is None else a if b is None else join(a, b)
 
 
+@entry_point
 def _summarise(empty: Stream, device: Device, blocks: Blocks) -> tuple[Stream, Any]:
-    return blocks.summarised(empty.copy(), device).finished(), blocks.largest
+    return blocks.summarised(empty.copy(), device).finished().on_host(), blocks.largest
 
 
 def _merge(a: tuple[Stream, Any], b: tuple[Stream, Any]) -> tuple[Stream, Any]:

@@ -10,7 +10,8 @@ import numpy as np
 from gpuclust._algorithms.nearest import check_underflow, nearest_costs
 from gpuclust._api import inputs
 from gpuclust._api.blocks import Blocks
-from gpuclust._backends.devices import Home, clusters_beside, on_device_of, placed
+from gpuclust._backends.devices import Home, clusters_beside, on_device_of
+from gpuclust._backends.routing import entry_point, select_device
 from gpuclust._backends.transfer import to_host
 from gpuclust._distributed.chunks import Chunks, Delayed, in_a_tree
 from gpuclust._model.clusters import Clusters, of_rows
@@ -86,6 +87,7 @@ def nearest(
     return [in_a_tree(_better, parts) for parts in found]
 
 
+@entry_point
 def _search(
     metric: Metric,
     device: Device,
@@ -100,7 +102,7 @@ def _search(
     m = (theirs or ours).mean.shape[0]
     if theirs is None and q == 1:
         return [(np.array([-1]), np.array([math.inf]))]
-    like = placed(ours.mean[:1, :], device, q * m * d * metric.is_searchable)
+    like = select_device(ours.mean[:1, :], device, inputs.search_job(q, m, d, metric))
     with on_device_of(like):
         ours, theirs = clusters_beside(ours, like), theirs and clusters_beside(theirs, like)
         if theirs is None or not both_ways:

@@ -4,16 +4,16 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import coo_array
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from gpuclust import _progress as progress
 from gpuclust._algorithms.connected import connected_tree
-from gpuclust._algorithms.hierarchy import tree_of_distances, tree_of_rows
+from gpuclust._algorithms.hierarchy import linkage_job, tree_of_distances, tree_of_rows
 from gpuclust._api import inputs
 from gpuclust._api.hierarchy import cut_tree
-from gpuclust._backends.devices import Home, device_name, placed
+from gpuclust._backends.devices import Home, device_name
+from gpuclust._backends.routing import HOST_JOB, check_device, entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.base import Clusterer, FittedRows
 from gpuclust._model.dendrogram import flat_labels, subtree_heights
@@ -101,6 +101,7 @@ class AgglomerativeClustering(Clusterer):
         self.verbose = verbose
         self.device = device
 
+    @entry_point
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree and cut it. A whole ``sample_weight`` acts as merged copies of a row."""
         method, metric = linkage_named(self.linkage), Metric.named(self.metric, self.p)
@@ -120,12 +121,15 @@ class AgglomerativeClustering(Clusterer):
         weight = inputs.as_weights(sample_weight, n, method)
         with progress.shown(self.verbose, f"{method.name} linkage", n - 1, "merges"):
             if metric.name == "precomputed":
-                placed(np.empty(0), self.device, 0)
+                check_device(self.device)
                 distances = condensed_form(to_host(array), "X")
                 tree, parts = self._build(X, distances, weight, method, metric)
                 rows = np.empty((n, 0))
             else:
-                with inputs.working_rows(array, self.device, metric) as rows:
+                job = linkage_job(n, array.shape[1], method, metric)
+                if self.connectivity is not None:
+                    job = HOST_JOB
+                with inputs.working_rows(array, self.device, metric, job=job) as rows:
                     inputs.warn_if_distances(rows)
                     metric = metric.fitted(rows, inputs.weights_beside(weight, rows))
                     tree, parts = self._build(
@@ -158,9 +162,8 @@ class AgglomerativeClustering(Clusterer):
                 f"With connectivity, the {method.name} linkage needs rows, so it cannot use the "
                 "metric 'precomputed'."
             )
-        graph = coo_array(
-            self.connectivity(X) if callable(self.connectivity) else self.connectivity
-        )
+        given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
+        graph = inputs.as_graph(given, "connectivity")
         if graph.shape != (n, n):
             raise ValueError(f"connectivity must have shape ({n}, {n}), not {graph.shape}.")
         if not weight.all():
@@ -192,6 +195,7 @@ class AgglomerativeClustering(Clusterer):
         twin = self._fitted_copy(n_clusters=n_clusters, distance_threshold=None)
         return twin._label(inputs.as_float64(to_host(inputs.as_array(self.linkage_matrix_))))
 
+    @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest fitted row.
 

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +10,11 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._algorithms.nearest import as_points, nearest
+from gpuclust._algorithms.nearest import NearestUnder, as_points
 from gpuclust._api import inputs
 from gpuclust._api.sources import Source, source_of
-from gpuclust._backends.devices import Home, moved_beside
+from gpuclust._backends.devices import Home, PerDevice, moved_beside, on_device_of
+from gpuclust._backends.routing import LIGHT_JOB, select_device
 from gpuclust._model.arrays import gather, namespace
 from gpuclust._model.clusters import of_rows
 from gpuclust._model.metrics import Metric
@@ -76,17 +76,42 @@ class FittedRows:
 
     @classmethod
     def copied(cls, rows: Array, metric: Metric, X: Any) -> "FittedRows":
-        """Hold rows that may be the caller's own."""
-        return cls(namespace(rows).asarray(rows, copy=True), metric, Home.of(X))
+        """Hold a copy of rows, which may be the caller's own, on the device where ``X`` is."""
+        home = Home.of(X)
+        like = home.working_sample()
+        kept = moved_beside(rows, like)
+        with on_device_of(like):
+            kept = namespace(rows).asarray(rows, copy=True) if kept is rows else kept
+        return cls(kept, metric.moved(lambda array: moved_beside(array, like)), home)
 
     def labels_for(self, model: Clusterer, X: Any, labels: Array) -> Array:
         """Return the label of the fitted row nearest to each row of ``X``."""
         source = model._checked_source(X, self.home)
-        label = partial(self._label, inputs.as_array(labels))
-        return source.map(label, model.device, self.rows.shape[0] * self.metric.is_searchable)
+        label = _NearestLabel(self, inputs.as_array(labels), model.device).label
+        job = inputs.search_job(source.n, self.rows.shape[0], source.d, self.metric)
+        return source.map(label, model.device, job)
 
-    def _label(self, labels: Array, rows: Array, first_row: int) -> Array:
-        metric = self.metric.moved(lambda array: moved_beside(array, rows))
-        queries = of_rows(inputs.transformed(rows, metric, first_row=first_row))
-        points = as_points(of_rows(moved_beside(self.rows, rows)), metric)
-        return gather(moved_beside(labels, rows), nearest(queries, points, metric)[0])
+
+class _NearestLabel:
+    """Labels one block of rows after another, with one index of the fitted rows."""
+
+    def __init__(self, fitted: FittedRows, labels: Array, device: Device) -> None:
+        self.fitted = fitted
+        self.labels = labels
+        self.device = device
+        self.searches = PerDevice(self._search_beside)
+
+    def label(self, rows: Array, first_row: int) -> Array:
+        """Return the label of the fitted row nearest to each row."""
+        if isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
+            # A block goes to the fitted rows, if they are on a device, and not they to it.
+            rows = moved_beside(rows, select_device(self.fitted.rows, self.device, LIGHT_JOB))
+        with on_device_of(rows):
+            search, labels = self.searches.beside(rows)
+            queries = of_rows(inputs.transformed(rows, search.metric, first_row=first_row))
+            return gather(labels, search.costs(queries)[0])
+
+    def _search_beside(self, like: Array) -> tuple[NearestUnder, Array]:
+        metric = self.fitted.metric.moved(lambda array: moved_beside(array, like))
+        points = as_points(of_rows(moved_beside(self.fitted.rows, like)), metric)
+        return NearestUnder(points, metric), moved_beside(self.labels, like)

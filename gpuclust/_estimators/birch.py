@@ -15,6 +15,7 @@ from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
 from gpuclust._algorithms.summaries.window import Window
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
+from gpuclust._backends.routing import LIGHT_JOB, entry_point
 from gpuclust._estimators.base import seed_of
 from gpuclust._estimators.summarising import Summarising
 from gpuclust._model.clusters import blank
@@ -189,12 +190,13 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         stream.summary.limits = stream.summary.limits._replace(fewest=k)
         return stream
 
+    @entry_point
     def transform(self, X: Any) -> Array:
         """Return the distance from each row, after any scaling, to each subcluster's centre."""
         finder = self._fitted_results.finder
         source = self._checked_source(X, self._results.home, "transform")
         m = len(finder.centres)
-        return source.map(finder.distances, self.device, m, width=m)
+        return source.map(finder.distances, self.device, LIGHT_JOB, width=m)
 
     @property
     def threshold_(self) -> float:

@@ -20,7 +20,14 @@ from gpuclust._algorithms.finch import (
 from gpuclust._algorithms.groups import distinct_rows
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
-from gpuclust._backends.devices import Home, device_name, moved_beside, on_device_of
+from gpuclust._backends.devices import (
+    Home,
+    clusters_beside,
+    device_name,
+    moved_beside,
+    on_device_of,
+)
+from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.base import Clusterer, FittedRows, seed_of
 from gpuclust._model.arrays import arange
@@ -104,6 +111,7 @@ class FINCH(Clusterer):
         self.verbose = verbose
         self.device = device
 
+    @entry_point
     def fit(self, X: Any, y: Any = None, first_neighbors: Any = None) -> Self:
         """Build every level, and choose or refine one.
 
@@ -139,7 +147,13 @@ class FINCH(Clusterer):
             self._check_columns(X, reset=True)
             self._fitted, self._chunks = FittedRows.copied(rows, metric, X), None
             self.device_, self.neighbor_recall_ = device_name(rows), share
-            return self._store(levels)
+        like = self._fitted.rows
+        return self._store(
+            [
+                Level(moved_beside(labels, like), clusters_beside(held, like))
+                for labels, held in levels
+            ]
+        )
 
     def _fit_chunks(self, X: Any, metric: Metric, first_neighbors: Any) -> Self:
         from gpuclust._distributed.chunks import Chunks
@@ -170,7 +184,8 @@ class FINCH(Clusterer):
 
     def _store(self, levels: list[Level]) -> Self:
         rows, self._levels = self._fitted.rows, levels
-        self.partitions_ = self._shown(partitions(levels, arange(rows.shape[0], rows)))
+        with on_device_of(rows):
+            self.partitions_ = self._shown(partitions(levels, arange(rows.shape[0], rows)))
         self.level_sizes_ = [level.clusters.mean.shape[0] for level in levels]
         return self._label()
 
@@ -206,10 +221,12 @@ class FINCH(Clusterer):
 
         return lazily(values, self._chunks)
 
+    @entry_point
     def cut(self, n_clusters: int) -> Self:
         """Return a fitted copy with another number of clusters, from the same levels."""
         return self._fitted_copy(n_clusters=n_clusters)._label()
 
+    @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest fitted row."""
         check_is_fitted(self)

@@ -13,6 +13,7 @@ from gpuclust._algorithms.following.hierarchy import Hierarchy
 from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.devices import Home, device_name
+from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.base import FittedRows
 from gpuclust._estimators.incremental import Incremental
@@ -82,11 +83,13 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         self.verbose = verbose
         self.device = device
 
+    @entry_point
     def fit(self, X: Any, y: Any = None) -> Self:
         """Start afresh with these rows."""
         with progress.shown(self.verbose, "StreamingFINCH", 1, "batches"):
             return self._start_with(X, whole=True)
 
+    @entry_point
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, and bring every level up to date. A call that fails changes nothing."""
         if not self._is_started:
@@ -98,9 +101,11 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         rows, like = self._checked_rows(X, hierarchy.metric, first=False, whole=False)
         self._check_columns(X, reset=False)
         hierarchy.add(rows, max_rows, like, self.device, results.mark_dirty())
+        hierarchy.check_newest(len(rows))
         self._results = HierarchyResults(Home.of(X), hierarchy, n_clusters, results.lineage)
         return self
 
+    @entry_point
     def remove(self, row_ids: Any) -> Self:
         """Remove rows by id, and bring every level up to date. A failure changes nothing."""
         slots = np.unique(self._slots(row_ids))
@@ -108,7 +113,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         n_clusters, _ = self._checked_sizes()
         results = self._current
         home = results.home
-        like = np.empty(0) if home.sample is None else inputs.as_array(home.sample)
+        like = home.working_sample()
         results.hierarchy.remove(slots, like, self.device, results.mark_dirty())
         self._results = HierarchyResults(home, results.hierarchy, n_clusters, results.lineage)
         return self
@@ -131,6 +136,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         twin._results.warn_if_few_distinct()
         return twin
 
+    @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest row held."""
         results = self._current

@@ -12,14 +12,14 @@ from gpuclust._algorithms.summaries.tree import Trail
 from gpuclust._api import inputs
 from gpuclust._api.blocks import Blocks
 from gpuclust._api.sources import Source, source_of
-from gpuclust._backends.devices import device_name, placed
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._estimators.summary_attributes import SummaryAttributes
 from gpuclust._estimators.summary_passes import last_batch_of, refine
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
 from gpuclust._model.linkages import LINKAGES
-from gpuclust._typing import Array, Device
+from gpuclust._typing import Array
 
 #: Up to here float64 counts exactly, and the density linkage's squares of sums stay finite.
 _LARGEST_COUNT = 2.0**53
@@ -48,6 +48,7 @@ class Summarising(SummaryAttributes):
     def _refinements(self) -> int:
         return 0
 
+    @entry_point
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Summarise the rows afresh, cluster the summary, and label the rows.
 
@@ -67,9 +68,10 @@ class Summarising(SummaryAttributes):
             log = None
             if isinstance(source, Blocks):
                 log = Trail() if self.compute_labels and source.weight is None else None
-                source.summarised(stream, self._entry_device(stream), log)
+                source.summarised(stream, self.device, log)
             else:
-                stream = source.summarised(stream, self._entry_device(stream))
+                stream = source.summarised(stream, self.device)
+            device = source.device_name
             inputs.check_range(source.largest or 0.0)
             results = SummaryResults(source.home, stream, params)
             results.cluster_now()
@@ -81,8 +83,10 @@ class Summarising(SummaryAttributes):
                 results.last_batch = last_batch_of(results, source, self.device, log)
         if isinstance(source, Blocks) and source.n == source.d <= source.step:
             inputs.warn_if_distances(next(source.read("cpu"))[1])
-        return self._start(X, results, self._device_name(source, results.clustering.stream))
+        results.leave_device()
+        return self._start(X, results, device)
 
+    @entry_point
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the summary. With no rows, only take up new parameters of the global step.
 
@@ -98,14 +102,16 @@ class Summarising(SummaryAttributes):
         source = source_of(X, sample_weight)
         self._check_weights(source, params)
         if not self._is_started:
-            results = self._results_after(self._empty_stream(source.d), source, params)
+            results, device = self._results_after(self._empty_stream(source.d), source, params)
             inputs.check_range(source.largest or 0.0)
-            return self._start(X, results, self._device_name(source, results.stream))
+            return self._start(X, results, device)
         self._check_columns(X, reset=False)
         self._check_fixed_params()
-        results = self._results_after(self._adapted(self._results.stream, params), source, params)
+        stream = self._adapted(self._results.stream, params)
+        results, device = self._results_after(stream, source, params)
         results.lineage = self._results.past_lineage
         self._publish(results)
+        self.device_ = device
         return self
 
     def merge(self, other: Self) -> Self:
@@ -134,47 +140,43 @@ class Summarising(SummaryAttributes):
         twin._results.cluster_now()
         return twin
 
+    @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of each row's nearest subcluster; after refining, its nearest centre."""
         labeller = self._fitted_results.labeller
         source = self._checked_source(X, self._results.home)
-        return source.map(labeller.label, self.device, len(labeller.centres))
+        return source.map(labeller.label, self.device, labeller.job(source.n))
 
     def _results_after(
         self, stream: Stream, source: Source, params: GlobalParams
-    ) -> SummaryResults:
-        """Return the results of a stream and some more rows. The stream is not changed."""
-        device = self._entry_device(stream)
+    ) -> tuple[SummaryResults, str]:
+        """Return the results of a stream and some more rows, and the device that those went to.
+
+        The stream is not changed.
+        """
         if isinstance(source, Blocks) and source.n <= source.step:
-            for span, rows in source.read(device):
+            for span, rows in source.read(self.device, stream.summary.job(source.n)):
                 for batch in source.weighty(span, rows):
                     stream = stream.extended(*batch)
                 kept = np.array(to_host(rows)) if self.compute_labels else None
-            return SummaryResults(source.home, stream, params, LastBatch(rows=kept))
-        with progress.shown(self.verbose, type(self).__name__, source.n, "rows"):
-            stream = source.summarised(stream.copy(), device)
-        results = SummaryResults(source.home, stream, params)
-        if self.compute_labels:
-            results.last_batch = last_batch_of(results, source, self.device)
-        return results
+            device = source.device_name
+            results = SummaryResults(source.home, stream, params, LastBatch(rows=kept))
+        else:
+            with progress.shown(self.verbose, type(self).__name__, source.n, "rows"):
+                stream = source.summarised(stream.copy(), self.device)
+            device = source.device_name
+            results = SummaryResults(source.home, stream, params)
+            if self.compute_labels:
+                results.last_batch = last_batch_of(results, source, self.device)
+        if device != "cpu":
+            results.leave_device()
+        return results, device
 
     def _publish(self, results: SummaryResults) -> None:
         """Take the next results of a stream, and warn if a new ``n_clusters`` is out of reach."""
         if results.params.n_clusters != self._results.params.n_clusters and results.stream.n_rows:
             results.warn_if_few_subclusters()
         self._results = results
-
-    def _entry_device(self, stream: Stream) -> Device:
-        """Return where rows should go to enter the summary."""
-        placed(np.empty(0), self.device, 0)
-        return "cpu" if stream.summary.on_host else self.device
-
-    def _device_name(self, source: Source, stream: Stream) -> str:
-        if not isinstance(source, Blocks):
-            return "dask"
-        work = source.n * source.d * stream.summary.breadth
-        sample = np.empty(0) if source.home.sample is None else source.source[:1, :]
-        return device_name(placed(sample, self._entry_device(stream), work))
 
     def _has_columns_of(self, other: Self) -> bool:
         ours = getattr(self, "feature_names_in_", None)

@@ -24,11 +24,11 @@ def refine(
     for _ in range(n_passes):
         labeller = Labeller(scaling, clusters.mean)
         gather = partial(refining.gathered, labeller)
-        formed = source.fold(gather, pooled, device, len(labeller.centres))
+        formed = source.fold(gather, pooled, device, labeller.job(source.n))
         clusters = refining.completed(formed, clusters)
     if not (with_labels and isinstance(source, Blocks)):
         return Refined(labeller.centres, clusters)
-    labels = source.map(labeller.label, device, len(labeller.centres))
+    labels = source.map(labeller.label, device, labeller.job(source.n))
     return Refined(labeller.centres, clusters, to_host(inputs.as_array(labels)))
 
 
@@ -42,5 +42,5 @@ def last_batch_of(
         return LastBatch(chunks=source)
     finder = results.finder
     search = finder.guided(log, results.clustering.stream.summary, source.n)
-    nearest = source.map(search, device, len(finder.centres))
+    nearest = source.map(search, device, finder.job(source.n))
     return LastBatch(nearest=to_host(inputs.as_array(nearest)))

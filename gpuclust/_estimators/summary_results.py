@@ -13,6 +13,7 @@ from gpuclust._algorithms.summaries.labelling import Labeller
 from gpuclust._algorithms.summaries.refining import Refined
 from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._api import inputs
+from gpuclust._backends.routing import entry_point
 from gpuclust._estimators.incremental import LazyResults, if_computed
 from gpuclust._model.dendrogram import subtree_heights
 from gpuclust._typing import Array, HostArray
@@ -51,6 +52,7 @@ class SummaryResults(LazyResults):
         return results
 
     @cached_property
+    @entry_point
     def clustering(self) -> GlobalClustering:
         """The global step, on the stream as if it ended here."""
         if self.stream.n_rows == 0:
@@ -68,7 +70,15 @@ class SummaryResults(LazyResults):
         """Finds each row's cluster."""
         if self.refined is not None:
             return Labeller(self.clustering.stream.scaling, self.refined.centres)
-        return self.finder._replace(labels=self.clustering.labels)
+        clustering = self.clustering
+        return Labeller(clustering.stream.scaling, clustering.subclusters.mean, clustering.labels)
+
+    def leave_device(self) -> None:
+        """Hold nothing on a GPU that the rows only visited, so that a pickle needs none."""
+        if self.home.sample is None:
+            self.stream = self.stream.on_host()
+            if clustering := if_computed(self, "clustering"):
+                clustering.stream = clustering.stream.on_host()
 
     def nearest_subclusters(self) -> HostArray | None:
         """Return those of the last batch's rows, which are then no longer kept."""
@@ -83,7 +93,7 @@ class SummaryResults(LazyResults):
         if self.last_batch.chunks is not None:
             labeller = self.labeller
             chunks = self.last_batch.chunks
-            return chunks.map(labeller.label, self.params.device, len(labeller.centres))
+            return chunks.map(labeller.label, self.params.device, labeller.job(chunks.n))
         if (nearest := self.nearest_subclusters()) is None:
             raise AttributeError("There are no labels_ with compute_labels=False, or after merge.")
         if self.refined is not None:

@@ -7,8 +7,9 @@ import numpy as np
 from gpuclust._algorithms.following.links import Index, relink_all, relink_in_tiles
 from gpuclust._algorithms.following.nodes import DEAD, N_LIVE, N_USED, empty_nodes
 from gpuclust._backends import backend_of
-from gpuclust._backends.devices import clusters_beside, moved_beside, on_device_of, placed
+from gpuclust._backends.devices import clusters_beside, moved_beside, on_device_of
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import Job, select_device
 from gpuclust._model.clusters import Clusters, blank, picked
 from gpuclust._typing import Array, Device, HostArray
 
@@ -105,7 +106,7 @@ class Level:
                 self.index = Index(self.nodes, self.points, power)
             self._mirrored(asking, None if self.mirror is None else self.mirror.rank)
             return self.index.relink(asking, gone, self.buffer)
-        self.index, like = None, placed(like, device, 8 * q * m * d)
+        self.index, like = None, select_device(like, device, Job(q, m, d, power, searches=8.0))
         with on_device_of(like):
             points = self._mirrored(asking, like)
             if 3 * q >= m:

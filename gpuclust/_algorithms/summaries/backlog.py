@@ -4,7 +4,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuclust._backends.devices import moved_beside
+from gpuclust._backends.devices import moved_beside, on_device_of
+from gpuclust._backends.transfer import to_host
 from gpuclust._model.arrays import namespace
 from gpuclust._typing import Array, HostArray
 
@@ -35,6 +36,14 @@ class Backlog(NamedTuple):
         """Return all the rows in a few batches, with little copying."""
         return (*self.runs, _joined(self.recent)) if self.recent else self.runs
 
+    def on_host(self) -> "Backlog":
+        """Return the backlog with its rows on the host."""
+        runs, recent = (
+            tuple((to_host(rows), weight) for rows, weight in batches)
+            for batches in (self.runs, self.recent)
+        )
+        return Backlog(runs, recent, self.n_rows)
+
     def joined(self, *later: Batch) -> Batch:
         """Return all the rows as one batch, followed by any ``later`` ones."""
         return _joined((*self.runs, *self.recent, *later))
@@ -44,7 +53,8 @@ def _joined(batches: tuple[Batch, ...]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     like = batches[-1][0]
-    rows = namespace(like).concat([moved_beside(rows, like) for rows, _ in batches])
+    with on_device_of(like):
+        rows = namespace(like).concat([moved_beside(rows, like) for rows, _ in batches])
     if all(weight is None for _, weight in batches):
         return rows, None
     weights = [np.ones(part.shape[0]) if weight is None else weight for part, weight in batches]

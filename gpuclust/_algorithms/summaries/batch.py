@@ -7,7 +7,7 @@ then look again.
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary, condensed
 from gpuclust._backends import backend_of
 from gpuclust._backends.devices import clusters_beside
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import Job
 from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.arrays import arange, full, gather, namespace
 from gpuclust._model.clusters import Clusters, blank, concatenate, in_order, picked, subset
@@ -39,12 +40,11 @@ class BatchSummary:
     limits: Limits
     held: Clusters
     block: int
-    on_host: ClassVar[bool] = False
 
-    @property
-    def breadth(self) -> int:
-        """About how many clusters a row is compared with."""
-        return min(self.limits.cap, max(self.count, _FOUNDERS))
+    def job(self, n_rows: int) -> Job:
+        """Return what it takes to insert some rows, for choosing a device."""
+        targets = min(self.limits.cap, max(self.count, _FOUNDERS))
+        return Job(n_rows, targets, self.held.mean.shape[1], searches=2.0)
 
     @property
     def count(self) -> int:
@@ -74,7 +74,9 @@ class BatchSummary:
             if self.count > self.limits.cap:
                 tree = condensed(self.subclusters(), self.limits)[0]
                 self.limits, self.held = tree.limits, clusters_beside(tree.subclusters(), like)
-            incoming = in_order(picked(incoming, others))
+            if others.shape[0] == 0:
+                break
+            incoming = picked(incoming, others)
 
     def _absorb(self, incoming: Clusters) -> Clusters:
         """Merge what fits into its nearest subcluster, and return the rest."""

@@ -8,11 +8,12 @@ import numpy as np
 
 from gpuclust._algorithms.greedy.bounds import merge_under_bounds
 from gpuclust._algorithms.groups import merged_by_label
-from gpuclust._algorithms.hierarchy import merge_clusters, tree_of_rows
+from gpuclust._algorithms.hierarchy import linkage_job, merge_clusters, tree_of_rows
 from gpuclust._algorithms.lineage import inherit_ids
 from gpuclust._algorithms.summaries.stream import Stream
 from gpuclust._algorithms.summaries.window import check_weights
-from gpuclust._backends.devices import clusters_beside, placed
+from gpuclust._backends.devices import clusters_beside
+from gpuclust._backends.routing import entry_point, select_device
 from gpuclust._model.clusters import Clusters, in_order, of_rows, subset
 from gpuclust._model.criteria import SUM
 from gpuclust._model.dendrogram import cut_to, linkage_matrix
@@ -57,6 +58,7 @@ class GlobalClustering:
         return in_order(self.stream.subclusters())
 
     @cached_property
+    @entry_point
     def tree(self) -> HostArray:
         """The linkage matrix over the subclusters."""
         held = self.subclusters
@@ -68,7 +70,7 @@ class GlobalClustering:
         if plain and method.on_means and method.criterion.placement != SUM and m <= _FEW:
             merges = merge_under_bounds(subset(held, held.rank), method.criterion, 1)
             return linkage_matrix(method.finished(merges, m), m)
-        like = placed(np.empty(0), self.params.device, m * m * d if metric.is_searchable else 0)
+        like = select_device(np.empty(0), self.params.device, linkage_job(m, d, method, metric))
         held = clusters_beside(held, like)
         if plain:
             return linkage_matrix(merge_clusters(held, method, metric, None), m)

@@ -21,9 +21,10 @@ class Refined(NamedTuple):
 
 def gathered(labeller: Labeller, rows: Array, weight: HostArray | None) -> Clusters:
     """Return the clusters that rows form around centres, each ranked by its centre."""
+    labels = labeller.label(rows)
     rows, k = labeller.scaled(rows), len(labeller.centres)
     points = of_rows(rows, None if weight is None else moved_beside(weight, rows))
-    return formed_by_label(points, Labeller(None, labeller.centres).label(rows), k)
+    return formed_by_label(points, labels, k)
 
 
 def completed(formed: Clusters, before: Clusters) -> Clusters:

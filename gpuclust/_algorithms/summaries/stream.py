@@ -20,7 +20,8 @@ from gpuclust._algorithms.summaries.batch import BatchSummary
 from gpuclust._algorithms.summaries.scaling import Calibration, Scaling
 from gpuclust._algorithms.summaries.tree import Trail, TreeSummary
 from gpuclust._algorithms.summaries.window import Window
-from gpuclust._backends.devices import moved_beside
+from gpuclust._backends.devices import moved_beside, on_device_of
+from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.clusters import Clusters, in_order, of_rows, subset
 from gpuclust._typing import Array, HostArray
 
@@ -61,6 +62,13 @@ class Stream:
             return replace(self, summary=copy.copy(self.summary))
         return replace(self, summary=self.summary.copy())
 
+    def on_host(self) -> "Stream":
+        """Return the same stream with nothing left on a device."""
+        summary = self.summary
+        if isinstance(summary, BatchSummary):
+            summary = replace(summary, held=clusters_to_host(summary.held))
+        return replace(self, summary=summary, backlog=self.backlog.on_host())
+
     def extended(self, rows: Array, weight: HostArray | None) -> "Stream":
         """Return the stream after some more rows, in amortised time in proportion to them."""
         worth_a_copy = 0 if isinstance(self.summary, BatchSummary) else 4 * self.summary.count + 256
@@ -95,7 +103,8 @@ class Stream:
             return self
         twin = replace(self.copy(), backlog=Backlog())
         for batch in self.backlog.batches():
-            twin.feed(*batch)
+            with on_device_of(batch[0]):
+                twin.feed(*batch)
         return twin
 
     def finished(self) -> "Stream":
@@ -104,9 +113,10 @@ class Stream:
             return self
         twin = replace(self.copy(), backlog=Backlog())
         rows, weight = self.backlog.joined()
-        if twin.calibration:
-            twin._calibrate(rows, weight)
-        twin._enter(rows, weight, None)
+        with on_device_of(rows):
+            if twin.calibration:
+                twin._calibrate(rows, weight)
+            twin._enter(rows, weight, None)
         return twin
 
     def subclusters(self) -> Clusters:

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust._algorithms.summaries import cftree
 from gpuclust._algorithms.summaries.cftree import N_SUBCLUSTERS, CFTree, Limits
 from gpuclust._backends.contract import Side
+from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._model.clusters import Clusters, in_order, section, subset
 from gpuclust._model.criteria import WARD, Criterion
@@ -46,8 +47,6 @@ class TreeSummary:
     limits: Limits
     tree: CFTree
     block: ClassVar[int] = 1
-    breadth: ClassVar[int] = 100
-    on_host: ClassVar[bool] = True
 
     @classmethod
     def empty(cls, d: int, limits: Limits, expected: int = 64) -> Self:
@@ -59,6 +58,10 @@ class TreeSummary:
     def count(self) -> int:
         """The number of subclusters."""
         return int(self.tree.counters[N_SUBCLUSTERS])
+
+    def job(self, n_rows: int) -> Job:
+        """Return what it takes to insert some rows: one at a time, on the host."""
+        return HOST_JOB
 
     def subclusters(self) -> Clusters:
         """Return a copy of the subclusters, leaf by leaf."""

@@ -8,17 +8,19 @@ import numpy as np
 
 from gpuclust._algorithms.greedy.bounds import Workspace, merge_all, workspace
 from gpuclust._algorithms.greedy.queue import DEAD, LOGGED
-from gpuclust._algorithms.hierarchy import centres_for, merge_means
+from gpuclust._algorithms.hierarchy import centres_for, linkage_job, merge_means
 from gpuclust._backends import backend_of
 from gpuclust._backends.cpu.exact import absorb, copy_cluster, largest_magnitude
 from gpuclust._backends.devices import clusters_beside
 from gpuclust._backends.memory import require
+from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import beside, clusters_to_host
 from gpuclust._jit import ZERO, kernel
 from gpuclust._model.clusters import Clusters, blank, section, subset
 from gpuclust._model.criteria import DENSITY, DISTANCE, MEAN, SUM, WARD
 from gpuclust._model.dendrogram import Merges, chained
 from gpuclust._model.linkages import LINKAGES
+from gpuclust._model.metrics import Metric
 from gpuclust._typing import Array, HostArray
 
 SMALL = 1024  # places
@@ -36,10 +38,11 @@ class Window:
     count: int = 0
     block: ClassVar[int] = 1
 
-    @property
-    def breadth(self) -> int:
-        """About how many clusters a row is compared with."""
-        return self.max_size
+    def job(self, n_rows: int) -> Job:
+        """Return what it takes to insert some rows, for choosing a device."""
+        method = LINKAGES[self.linkage]
+        job = linkage_job(self.max_size, self.held.mean.shape[1], method, Metric("euclidean"))
+        return HOST_JOB if self.on_host else job._replace(queries=n_rows)
 
     @property
     def on_host(self) -> bool:
