@@ -1,0 +1,84 @@
+"""What the GPU path costs, in counts that repeat with no GPU. Tests cap them; asv tracks them.
+
+Each function needs the stand-in for a GPU to be plugged in.
+"""
+
+from unittest import mock
+
+import numpy as np
+
+import gpuclust
+from gpuclust._algorithms import rounds
+from gpuclust._algorithms.summaries.batch import BatchSummary
+from gpuclust._algorithms.summaries.cftree import Limits
+from gpuclust._backends import backend_of, guard
+from gpuclust._model.clusters import blank, of_rows
+from tests.cupy_on_cpu import machine
+from tests.samples import sample
+
+
+def _on_gpu(array):
+    import cupy
+
+    backend_of(cupy.empty(1))  # The first-use check is not to be counted.
+    return cupy.asarray(array)
+
+
+def _always_ordered():
+    return mock.patch("gpuclust._backends.cuda.order.FEWEST_TO_ORDER", 0)
+
+
+def launches_in_a_ward_round(n=600):
+    """Return the mean over the rounds after the first, with those that sort the index again."""
+    rows, totals, keeps_up = _on_gpu(sample("mixture", n, 32)), [], rounds.Pace.keeps_up
+
+    def counted(*arguments):
+        totals.append(machine.launches.total())
+        return keeps_up(*arguments)
+
+    with (
+        mock.patch.object(rounds.Pace, "keeps_up", counted),
+        mock.patch.object(rounds, "FEW", n // 3),
+        _always_ordered(),
+    ):
+        gpuclust.linkage(rows, "ward")
+    return float(np.diff(totals).mean())
+
+
+def launches_for_a_birch_block(n=1024):
+    """Count a block that meets a summary, and founds some new subclusters."""
+    first, second = np.split(_on_gpu(sample("mixture", 2 * n, 32)), 2)
+    summary = BatchSummary(Limits(5.5, 0.0, 50, 5000, 1000, True), blank(0, 32), n)
+    summary.insert(of_rows(first))
+    count = summary.count
+    machine.start_counting()
+    summary.insert(of_rows(second))
+    assert summary.count > count
+    return machine.launches.total()
+
+
+def kernels_in_the_first_use_check():
+    import cupy
+
+    machine.start_counting()
+    assert guard.trial(cupy.asarray) is None
+    return len(machine.kernels)
+
+
+def launches_to_find_a_duplicate():
+    rows = _on_gpu(sample("noise", 64, 768)[[0, *range(64)]])
+    machine.start_counting()
+    backend_of(rows).first_copies(rows)
+    return machine.launches.total()
+
+
+def share_left_to_float64(X):
+    """Return the share of the distinct rows whose first neighbour no filter settles."""
+    rows = _on_gpu(np.unique(X, axis=0))
+    index = backend_of(rows).Index
+    with (
+        mock.patch.object(index, "exact", autospec=True, side_effect=index.exact) as exact,
+        _always_ordered(),
+    ):
+        gpuclust.nearest_neighbors(rows)
+    return sum(len(call.args[1].ids) for call in exact.call_args_list) / len(rows)
