@@ -13,7 +13,7 @@ from ._estimators.birch import Birch as Birch
 from ._estimators.finch import FINCH as FINCH
 from ._estimators.streaming_finch import StreamingFINCH as StreamingFINCH
 from ._estimators.streaming_hac import StreamingHAC as StreamingHAC
-from ._storage.files import load as load
-from ._storage.files import save as save
+from ._io.files import load as load
+from ._io.files import save as save
 
 __version__: str

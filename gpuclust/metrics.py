@@ -7,12 +7,12 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
 from gpuclust._api import scoring
-from gpuclust._api.blocks import Blocks
 from gpuclust._api.features import ClusterFeatures, as_labels
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import clusters_to_host
-from gpuclust._model.clusters import Clusters
-from gpuclust._model.metrics import MetricLike
+from gpuclust._core.clusters import Clusters
+from gpuclust._core.metrics import MetricLike
+from gpuclust._validation.blocks import Blocks
 
 __all__ = [
     "MatchedScores",

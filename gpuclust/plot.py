@@ -11,13 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from scipy.cluster import hierarchy
 from sklearn.decomposition import PCA
 
-from gpuclust._api import inputs, scoring
-from gpuclust._api.blocks import Blocks
+from gpuclust._api import scoring
 from gpuclust._api.features import as_labels
 from gpuclust._api.hierarchy import as_tree
 from gpuclust._api.newick import leaf_names
-from gpuclust._model.dendrogram import cut_to, flat_labels
+from gpuclust._core.dendrogram import cut_to, flat_labels
 from gpuclust._typing import HostArray
+from gpuclust._validation import inputs
+from gpuclust._validation.blocks import Blocks
 
 __all__ = ["dendrogram", "overview", "projection", "quality"]
 

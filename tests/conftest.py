@@ -12,10 +12,10 @@ from tests import cupy_on_cpu
 cupy_on_cpu.install()
 
 from gpuclust import _backends
-from gpuclust._algorithms import rounds
-from gpuclust._algorithms.greedy import features, members
 from gpuclust._backends.devices import cuda_problem
 from gpuclust._cli.main import main
+from gpuclust._linkage import reciprocal_nn
+from gpuclust._linkage.greedy import features, members
 
 # These hold no examples, and import packages that a GPU machine may lack.
 collect_ignore = ["cupy_on_cpu", "strategies.py"]
@@ -55,7 +55,7 @@ def strict():
 @pytest.fixture
 def large_routes(monkeypatch):
     """Send small inputs down the routes that large ones take, in many blocks."""
-    monkeypatch.setattr(rounds, "FEW", 4)
+    monkeypatch.setattr(reciprocal_nn, "FEW", 4)
     monkeypatch.setattr(features, "_SMALL", 0)
     monkeypatch.setattr(members, "_SMALL", 0)
     monkeypatch.setattr(_backends, "HOST_BLOCK", 1 << 14)

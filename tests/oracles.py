@@ -6,8 +6,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from gpuclust._api.inputs import as_array
 from gpuclust._backends.transfer import to_host
+from gpuclust._validation.inputs import as_array
 
 
 def host(array):

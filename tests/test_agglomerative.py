@@ -8,7 +8,7 @@ from sklearn import cluster
 from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import AgglomerativeClustering, linkage
-from gpuclust._model.linkages import LINKAGES
+from gpuclust._core.linkages import LINKAGES
 from tests.oracles import assert_same_tree, canonical, host
 from tests.samples import col, sample
 

@@ -3,25 +3,27 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, nearest_neighbors
-from gpuclust._model.clusters import of_rows
-from gpuclust._search import probing
-from gpuclust._search.neighbors import first_neighbors
+from gpuclust._core.clusters import from_rows
+from gpuclust._neighbors import approximate
+from gpuclust._neighbors.nearest import first_neighbors
 from tests.oracles import host
 from tests.samples import P, sample
 
 
 @pytest.fixture(autouse=True)
 def small_inputs_are_probed(monkeypatch):
-    monkeypatch.setattr(probing, "FEWEST", 1000)
-    monkeypatch.setattr(probing, "MOST_PROBED", 1)
-    monkeypatch.setattr(probing, "_PENDING", 2000)
+    monkeypatch.setattr(approximate, "FEWEST", 1000)
+    monkeypatch.setattr(approximate, "MOST_PROBED", 1)
+    monkeypatch.setattr(approximate, "_PENDING", 2000)
 
 
 @pytest.mark.parametrize("shape", ["noise", "mixture", "grid", "copies", "offset", "tails", "far"])
 @pytest.mark.parametrize(("metric", "power"), [("euclidean", 2.0), ("cityblock", 1.0)])
 def test_recall_is_reached_and_reported(shape, metric, power):
     X = sample(shape, 6000, 10)
-    d2 = first_neighbors(of_rows(X), power, lambda *job: probing.probed_partners(*job, seed=3))[1]
+    d2 = first_neighbors(
+        from_rows(X), power, lambda *job: approximate.approximate_neighbors(*job, seed=3)
+    )[1]
     assert np.mean(d2 ** (1 / power) <= nearest_neighbors(X, metric=metric)[1] * (1 + 1e-12)) > 0.95
     assert 0.93 < FINCH(neighbors="approximate", metric=metric).fit(X).neighbor_recall_ <= 1
 

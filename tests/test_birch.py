@@ -9,17 +9,17 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import Birch, ClusterFeatures, linkage, metrics
-from gpuclust._algorithms.summaries import batch
-from gpuclust._algorithms.summaries.cftree import Limits
-from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
-from gpuclust._model.clusters import of_rows
+from gpuclust._birch import batch_summary
+from gpuclust._birch.cf_tree import Limits
+from gpuclust._birch.tree_summary import NO_CAP, TreeSummary
+from gpuclust._core.clusters import from_rows
 from tests.oracles import assert_same_tree, brute_neighbors, canonical, host, sse
 from tests.samples import SHAPES, sample
 
 
 @pytest.fixture(params=["tree", "batch"])
 def algorithm(request, monkeypatch):
-    monkeypatch.setattr(batch, "_FOUNDERS", 64)
+    monkeypatch.setattr(batch_summary, "_FOUNDERS", 64)
     return request.param
 
 
@@ -52,7 +52,7 @@ def test_the_summary_is_true_and_within_its_limits(algorithm, shape, d):
 
 @pytest.mark.parametrize("options", [{"threshold": 1.2}, {"max_subclusters": 40, "refine": 2}])
 def test_batch_gives_the_same_on_every_backend(asarray, monkeypatch, options):
-    monkeypatch.setattr(batch, "_FOUNDERS", 64)
+    monkeypatch.setattr(batch_summary, "_FOUNDERS", 64)
     X, model = sample("mixture", 600, 4), Birch(algorithm="batch", scale="standard", **options)
     centres, labels = model.fit(X).subcluster_centers_, model.labels_
     assert_array_equal(host(model.fit(asarray(X)).subcluster_centers_), centres)
@@ -148,7 +148,7 @@ def test_the_tree_stays_a_tree_when_costs_are_not_finite(value, balanced):
     X = sample("noise", 600, 2)
     X[::3] *= value
     summary = TreeSummary.empty(2, Limits(0.0, 0.0, 3, NO_CAP, 1, balanced))
-    summary.insert(of_rows(X))
+    summary.insert(from_rows(X))
     assert summary.subclusters().weight.sum() == len(X)
     assert summary.tree.size.max() <= 3
 

@@ -127,7 +127,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_describe(asarray, monkeypatch):
-    monkeypatch.setattr("gpuclust._api.blocks.BLOCK", 1000)
+    monkeypatch.setattr("gpuclust._validation.blocks.BLOCK", 1000)
     labels = np.arange(len(X)) // 700 * 2 - 1
     about = gpuclust.describe(asarray(X), asarray(labels))
     for label, size, centre, _, central in zip(*about, strict=True):

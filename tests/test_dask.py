@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclust
 from gpuclust import FINCH, Birch, ClusterFeatures, StreamingHAC, nearest_neighbors
-from gpuclust._algorithms.finch import REPRESENTATIVES
+from gpuclust._finch.levels import REPRESENTATIVES
 from tests.oracles import host, sse
 from tests.samples import P, sample
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import FINCH, cut, linkage, nearest_neighbors
-from gpuclust._api.inputs import as_array
 from gpuclust._backends.devices import cuda_problem
+from gpuclust._validation.inputs import as_array
 from tests.oracles import host
 from tests.samples import P, sample
 

@@ -23,8 +23,8 @@ from gpuclust import (
     linkage,
     nearest_neighbors,
 )
-from gpuclust._api import inputs
-from gpuclust._model import metrics
+from gpuclust._core import metrics
+from gpuclust._validation import inputs
 from tests.oracles import assert_same_tree, canonical, host
 from tests.samples import col, sample
 

@@ -55,7 +55,7 @@ def test_with_no_writable_cache():
             raise PermissionError
         tempfile.TemporaryFile = refuse  # This is how numba tries a cache folder.
         import gpuclust
-        from gpuclust._model.dendrogram import _label
+        from gpuclust._core.dendrogram import _label
         print(gpuclust.cut([[0, 2, 1, 2], [1, 3, 2, 3]], 2), type(_label._cache).__name__)
     """
     assert output_of(code) == ["[0 1 0] NullCache"]

@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from gpuclust import FINCH
-from gpuclust._algorithms.finch import REPRESENTATIVES
+from gpuclust._finch.levels import REPRESENTATIVES
 from tests.oracles import canonical, host, naive_finch
 from tests.samples import P, sample
 

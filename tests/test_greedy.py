@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from gpuclust._algorithms.greedy.bounds import merge_under_bounds
-from gpuclust._algorithms.greedy.matrix import COSTS, merge_in_matrix
-from gpuclust._algorithms.greedy.members import merge_rows
-from gpuclust._algorithms.greedy.tree import merge_in_tree
-from gpuclust._backends.cpu.pairwise import expanded
-from gpuclust._model.clusters import of_rows, subset
-from gpuclust._model.criteria import WARD, Criterion
+from gpuclust._core.clusters import from_rows, subset
+from gpuclust._core.criteria import WARD, Criterion
+from gpuclust._linkage.greedy.bounds import merge_under_bounds
+from gpuclust._linkage.greedy.matrix import COSTS, merge_in_matrix
+from gpuclust._linkage.greedy.members import merge_rows
+from gpuclust._linkage.greedy.tree import merge_in_tree
+from gpuclust._native.pairwise import expanded
 from tests.samples import col, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -22,7 +22,7 @@ def test_a_matrix_of_costs_that_are_not_finite(bad, share):
     distances[distances <= share] = bad
     matrix = expanded(distances, 40, square=False)
     with pytest.raises(ValueError, match="infinite or NaN"):
-        merge_in_matrix(COSTS, Criterion(), of_rows(np.empty((40, 0))), matrix)
+        merge_in_matrix(COSTS, Criterion(), from_rows(np.empty((40, 0))), matrix)
 
 
 @pytest.mark.parametrize("merge", [merge_under_bounds, merge_in_tree])
@@ -31,7 +31,7 @@ def test_features_whose_costs_overflow(merge, far):
     X = sample("noise", 40, 3).copy()
     X[far] *= 1e200
     with pytest.raises(ValueError, match="infinite or NaN"):
-        merge(subset(of_rows(X), np.arange(40)), Criterion(WARD), 1)
+        merge(subset(from_rows(X), np.arange(40)), Criterion(WARD), 1)
 
 
 def test_rows_whose_distances_overflow(any_route):

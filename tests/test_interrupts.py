@@ -10,7 +10,7 @@ from numpy.testing import assert_equal
 
 import gpuclust
 from gpuclust import Birch, StreamingFINCH, StreamingHAC
-from gpuclust._api import blocks
+from gpuclust._validation import blocks
 from tests.samples import sample
 
 PACKAGE = str(Path(gpuclust.__file__).parent)

@@ -5,7 +5,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 from gpuclust import cut, linkage
-from gpuclust._model.linkages import LINKAGES
+from gpuclust._core.linkages import LINKAGES
 from tests.oracles import assert_greedy, assert_same_tree, canonical, host
 from tests.samples import col, sample
 

@@ -42,7 +42,7 @@ METRICS = "euclidean sqeuclidean cosine correlation seuclidean mahalanobis cityb
 
 @pytest.mark.parametrize("metric", [*METRICS.split(), "minkowski", "canberra", "precomputed"])
 def test_the_silhouette_and_central_rows_follow_the_metric(metric, monkeypatch):
-    monkeypatch.setattr("gpuclust._api.blocks.BLOCK", 200)
+    monkeypatch.setattr("gpuclust._validation.blocks.BLOCK", 200)
     X, labels = sample("noise", 90, 4) * [1, 2, 3, 4] + 1, np.arange(90) % 3
     options = {
         "minkowski": {"p": 3},

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from gpuclust import nearest_neighbors
-from gpuclust._model.clusters import of_rows
-from gpuclust._search.neighbors import nearest_across
+from gpuclust._core.clusters import from_rows
+from gpuclust._neighbors.nearest import nearest_across
 from tests.oracles import brute_neighbors, host
 from tests.samples import SHAPES, col, sample
 
@@ -104,7 +104,7 @@ def test_offsets_do_not_overflow(n):
 @pytest.mark.parametrize(("q", "m", "d"), [(70, 1000, 60), (1001, 777, 9), (1500, 3, 800)])
 def test_one_product_serves_both_directions(shape, q, m, d):
     X, Y = np.split(sample(shape, q + m, d), [q])
-    found = nearest_across(of_rows(X), of_rows(Y), 2.0)
+    found = nearest_across(from_rows(X), from_rows(Y), 2.0)
     for (ids, d2), expected in zip(
         found, (brute_neighbors(X, Y), brute_neighbors(Y, X)), strict=True
     ):

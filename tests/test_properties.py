@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, Birch, StreamingFINCH, linkage, nearest_neighbors
-from gpuclust._algorithms.finch import REPRESENTATIVES
-from gpuclust._model.linkages import LINKAGES
+from gpuclust._core.linkages import LINKAGES
+from gpuclust._finch.levels import REPRESENTATIVES
 from tests.oracles import assert_greedy, brute_neighbors, host, sse
 from tests.samples import sample
 from tests.strategies import tables

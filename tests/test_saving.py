@@ -12,10 +12,10 @@ from sklearn.cluster import KMeans
 from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import FINCH, AgglomerativeClustering, Birch, StreamingFINCH, StreamingHAC, load, save
-from gpuclust._algorithms.following.level import Level
-from gpuclust._algorithms.summaries import global_clustering
-from gpuclust._storage import archive as members
-from gpuclust._storage.files import read, write
+from gpuclust._finch.streaming.level import Level
+from gpuclust._io import archive as members
+from gpuclust._io.files import read, write
+from gpuclust._streaming import global_clustering
 from tests.oracles import host
 from tests.saved.answers import X, answers
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, StreamingFINCH
-from gpuclust._algorithms.finch import REPRESENTATIVES
-from gpuclust._algorithms.following import level
+from gpuclust._finch.levels import REPRESENTATIVES
+from gpuclust._finch.streaming import level
 from tests.oracles import canonical, host
 from tests.samples import SHAPES, P, sample
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import StreamingHAC, linkage, metrics
-from gpuclust._algorithms.summaries import window
-from gpuclust._model.clusters import blank, of_rows
+from gpuclust._core.clusters import empty_clusters, from_rows
+from gpuclust._streaming import windowed_hac
 from tests.oracles import assert_same_tree, host, naive_window, sse
 from tests.samples import sample
 
@@ -33,7 +33,7 @@ def test_a_window_that_holds_everything_is_batch_linkage(method):
 def test_large_windows_give_the_same(asarray, large_routes, monkeypatch, method, shape):
     X, model = sample(shape, 150, 3), StreamingHAC(linkage=method, min_window=20, max_window=50)
     small = model.fit(X).subcluster_features_
-    monkeypatch.setattr(window, "SMALL", 0)
+    monkeypatch.setattr(windowed_hac, "SMALL", 0)
     large = model.fit(asarray(X)).subcluster_features_
     for name in ("count", "mean", "sse"):
         assert_array_equal(host(getattr(large, name)), getattr(small, name))
@@ -86,7 +86,9 @@ def test_bad_parameters(options, message):
 @pytest.mark.parametrize("value", [1e200, np.inf, np.nan])
 def test_a_window_refuses_costs_that_are_not_finite(value):
     with pytest.raises(ValueError, match="overflow"):
-        window.Window("ward", 2, 4, blank(0, 2)).insert(of_rows(sample("noise", 9, 2) * value))
+        windowed_hac.Window("ward", 2, 4, empty_clusters(0, 2)).insert(
+            from_rows(sample("noise", 9, 2) * value)
+        )
 
 
 def test_density_at_the_edge_of_the_range():

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import FINCH, Birch, StreamingHAC
-from gpuclust._algorithms.summaries.stream import Stream
-from gpuclust._api import blocks
+from gpuclust._streaming.stream import Stream
+from gpuclust._validation import blocks
 from tests.oracles import canonical, sse
 from tests.samples import P, sample
 

@@ -196,7 +196,7 @@ def test_headers_units_and_row_names_are_never_clustered(cluster, tmp_path, cont
     assert labels_in(tmp_path / "out.csv") in ([0, 1, 0, 1], [1, 0, 1, 0])
 
 
-def test_rows_in_doubt_can_be_data(cluster):
+def test_rows_in_error_bound_can_be_data(cluster):
     assert cluster("g0,1,2,3\n" + GENES, "--no-header")["rows"] == 5
     assert cluster("gene,a,b,c\ng0,-,-,-\n" + GENES, "--no-units", "--impute")["rows"] == 5
     assert cluster("gene,a,b,c\ng0,NA,NA,NA\n" + GENES, "--impute")["rows"] == 5

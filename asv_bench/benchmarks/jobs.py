@@ -21,11 +21,11 @@ def neighbors(X):
 
 
 def approximate_neighbors(X):
-    from gpuclust._model.clusters import of_rows
-    from gpuclust._search.neighbors import first_neighbors
-    from gpuclust._search.probing import probed_partners
+    from gpuclust._core.clusters import from_rows
+    from gpuclust._neighbors.approximate import approximate_neighbors
+    from gpuclust._neighbors.nearest import first_neighbors
 
-    return first_neighbors(of_rows(X), 2.0, lambda *job: probed_partners(*job, seed=0))
+    return first_neighbors(from_rows(X), 2.0, lambda *job: approximate_neighbors(*job, seed=0))
 
 
 def model(name, **options):

@@ -36,9 +36,9 @@ class Ward:
         gpuclust.linkage(self.X, "ward")
 
     def track_rounds(self, data):
-        from gpuclust._algorithms import rounds
+        from gpuclust._linkage import reciprocal_nn
 
-        with mock.patch.object(rounds, "search", wraps=rounds.search) as search:
+        with mock.patch.object(reciprocal_nn, "search", wraps=reciprocal_nn.search) as search:
             gpuclust.linkage(self.X, "ward")
         return search.call_count
 

@@ -1,1 +1,1 @@
-"""The public functions, and the checks that stand between users and the algorithms."""
+"""The public functions."""

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._algorithms.groups import formed_by_label, pooled
-from gpuclust._api import inputs, scoring
-from gpuclust._api.blocks import Blocks
+from gpuclust._api import scoring
 from gpuclust._api.features import as_labels
-from gpuclust._model.clusters import Clusters, of_rows
-from gpuclust._model.criteria import NEAREST
-from gpuclust._model.metrics import EUCLIDEAN, Metric, MetricLike
-from gpuclust._search.partners import pair_costs
+from gpuclust._core.clusters import Clusters, from_rows
+from gpuclust._core.criteria import NEAREST
+from gpuclust._core.metrics import EUCLIDEAN, Metric, MetricLike
+from gpuclust._neighbors.groups import formed_by_label, pooled
+from gpuclust._neighbors.search import pair_costs
 from gpuclust._typing import HostArray
+from gpuclust._validation import inputs
+from gpuclust._validation.blocks import Blocks
 
 #: The metrics under which the mean of some rows is a fair centre for them.
 _HAVE_MEANS = (*EUCLIDEAN, "cityblock", "chebyshev", "minkowski")
@@ -67,7 +68,7 @@ def describe(
     labels = as_labels(labels, blocks.n)
     names = np.unique(labels)
     parts = (
-        formed_by_label(of_rows(rows), np.searchsorted(names, labels[span]), len(names))
+        formed_by_label(from_rows(rows), np.searchsorted(names, labels[span]), len(names))
         for span, rows in blocks.read("cpu")
     )
     clusters = reduce(pooled, parts)
@@ -91,12 +92,12 @@ def _costs_to_means(
 ) -> Costs:
     """Yield costs that rise with each row's distance from the mean of its cluster."""
     if metric.name != "euclidean":
-        clusters = of_rows(scoring.transform(clusters.mean, metric))
+        clusters = from_rows(scoring.transform(clusters.mean, metric))
     for span, rows in blocks.read("cpu"):
         codes = np.searchsorted(names, labels[span])
         rows = scoring.transform(rows, metric)
         if metric.power == 2:
-            costs = pair_costs(of_rows(rows), np.arange(len(rows)), clusters, codes, NEAREST)
+            costs = pair_costs(from_rows(rows), np.arange(len(rows)), clusters, codes, NEAREST)
         else:
             costs = scoring.minkowski_norms(rows - clusters.mean[codes], metric.power)
         yield span.start, codes, costs

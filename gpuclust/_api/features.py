@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._algorithms.groups import merged_by_label
-from gpuclust._algorithms.hierarchy import centres_for
-from gpuclust._api import inputs
 from gpuclust._backends import backend_of
-from gpuclust._backends.devices import Home, clusters_beside, moved_beside, on_device_of
+from gpuclust._backends.devices import ArrayOrigin, clusters_to_device, on_device_of, to_device
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import to_host
-from gpuclust._model.arrays import arange, full, namespace
-from gpuclust._model.clusters import Clusters, concatenate, of_rows, subset
-from gpuclust._model.linkages import LINKAGES, linkage_named
-from gpuclust._search.partners import cost_matrix
+from gpuclust._core.arrays import arange, full, namespace
+from gpuclust._core.clusters import Clusters, concatenate, from_rows, subset
+from gpuclust._core.linkages import LINKAGES, linkage_named
+from gpuclust._linkage.agglomerate import centres_for
+from gpuclust._neighbors.groups import merged_by_label
+from gpuclust._neighbors.search import cost_matrix
 from gpuclust._typing import Array
+from gpuclust._validation import inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,9 @@ class ClusterFeatures:
                 raise ValueError(f"count and sse must have shape ({k},), to match mean.")
             if not (np.isfinite(count + sse) & (count > 0) & (sse >= 0)).all():
                 raise ValueError("Each count must be finite and above 0, and each sse at least 0.")
-            clusters = of_rows(mean, moved_beside(count, mean))._replace(
-                sse=moved_beside(sse, mean)
-            )
+            clusters = from_rows(mean, to_device(count, mean))._replace(sse=to_device(sse, mean))
             vars(self).update(
-                vars(features_of(subset(clusters, clusters.rank), Home.of(self.mean)))
+                vars(features_of(subset(clusters, clusters.first_row), ArrayOrigin.of(self.mean)))
             )
 
     @classmethod
@@ -76,13 +74,11 @@ class ClusterFeatures:
             names = np.arange(n) if labels is None else as_labels(labels, n)
             present = np.arange(n) if weight is None else np.flatnonzero(weight)
             _, leaders, names = np.unique(names[present], return_index=True, return_inverse=True)
-            clusters = of_rows(rows, inputs.weights_beside(weight, rows))
+            clusters = from_rows(rows, inputs.weights_to_device(weight, rows))
             if len(present) < n:
-                clusters = subset(clusters, moved_beside(present, rows))
-            merged = merged_by_label(
-                clusters, moved_beside(names, rows), moved_beside(leaders, rows)
-            )
-            return features_of(merged, Home.of(X))
+                clusters = subset(clusters, to_device(present, rows))
+            merged = merged_by_label(clusters, to_device(names, rows), to_device(leaders, rows))
+            return features_of(merged, ArrayOrigin.of(X))
 
     def merge(self, other: "ClusterFeatures") -> "ClusterFeatures":
         """Merge each cluster with the one at the same place in ``other``."""
@@ -92,10 +88,10 @@ class ClusterFeatures:
                 f"Cannot merge features of shapes {self.mean.shape} and {other.mean.shape}."
             )
         with on_device_of(ours.mean):
-            k, both = len(self), concatenate(ours, clusters_beside(other._exact, ours.mean))
+            k, both = len(self), concatenate(ours, clusters_to_device(other._exact, ours.mean))
             left = arange(k, ours.mean)
             both = backend_of(left).merge(both, left, left + k, full(k, True, left))
-            return features_of(subset(both, left), Home.of(self.mean))
+            return features_of(subset(both, left), ArrayOrigin.of(self.mean))
 
     def __len__(self) -> int:
         """Return the number of clusters."""
@@ -105,9 +101,9 @@ class ClusterFeatures:
         """Return the clusters at an index, a slice, some indices or a mask."""
         if not isinstance(places, slice):
             places = to_host(inputs.as_array(places))
-        ids = moved_beside(np.atleast_1d(np.arange(len(self))[places]), self._exact.mean)
+        ids = to_device(np.atleast_1d(np.arange(len(self))[places]), self._exact.mean)
         with on_device_of(ids):
-            return features_of(subset(self._exact, ids), Home.of(self.mean))
+            return features_of(subset(self._exact, ids), ArrayOrigin.of(self.mean))
 
     @property
     def radius(self) -> Array:
@@ -129,16 +125,18 @@ class ClusterFeatures:
             return namespace(self.sse).sqrt(2 * self.variance)
 
 
-def features_of(clusters: Clusters, home: Home) -> ClusterFeatures:
+def features_of(clusters: Clusters, origin: ArrayOrigin) -> ClusterFeatures:
     """Return clusters in their public form."""
-    shown = (home.receive(part) for part in (clusters.weight, clusters.mean, clusters.sse))
+    shown = (origin.receive(part) for part in (clusters.weight, clusters.mean, clusters.sse))
     return ClusterFeatures(*shown, _exact=clusters)
 
 
 def as_labels(labels: Any, n: int | None = None) -> Any:
     """Return labels of any kind as a 1-D host array."""
     names = (
-        np.asarray(labels) if Home.of(labels).sample is None else to_host(inputs.as_array(labels))
+        np.asarray(labels)
+        if ArrayOrigin.of(labels).sample is None
+        else to_host(inputs.as_array(labels))
     )
     if names.ndim != 1 or n not in (None, len(names)):
         raise ValueError(f"Labels must have shape ({n or 'n'},), not {names.shape}.")
@@ -176,6 +174,6 @@ def merge_costs(a: Any, b: Any = None, *, linkage: str = "ward") -> Array:
         for side in (ours, theirs):
             inputs.as_weights(side.count, len(side), method)
         left, right = (
-            centres_for(clusters_beside(side._exact, like), method) for side in (ours, theirs)
+            centres_for(clusters_to_device(side._exact, like), method) for side in (ours, theirs)
         )
-        return Home.of(ours.mean).receive(cost_matrix(left, right, method.criterion))
+        return ArrayOrigin.of(ours.mean).receive(cost_matrix(left, right, method.criterion))

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._algorithms.hierarchy import linkage_job, tree_of_distances, tree_of_rows
-from gpuclust._api import inputs
-from gpuclust._backends.cpu.pairwise import distance_matrix
-from gpuclust._backends.devices import Home
+from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import check_device, entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.dendrogram import cut_to, flat_labels, subtree_heights
+from gpuclust._core.linkages import Linkage, linkage_named
+from gpuclust._core.metrics import Metric, MetricLike
+from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
 from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, reordered_matrix
-from gpuclust._model.dendrogram import cut_to, flat_labels, subtree_heights
-from gpuclust._model.linkages import Linkage, linkage_named
-from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._native.pairwise import distance_matrix
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._validation import inputs
 
 
 @entry_point
@@ -87,7 +87,7 @@ def linkage(
             if rows.shape[0] < 2:
                 raise ValueError("y must have at least 2 rows.")
             inputs.warn_if_distances(rows)
-            weight = inputs.weights_beside(
+            weight = inputs.weights_to_device(
                 inputs.as_weights(sample_weight, rows.shape[0], how), rows
             )
             points = inputs.transformed(rows, measure.fitted(rows, weight), "y")
@@ -97,7 +97,7 @@ def linkage(
             tree = tree_of_rows(points, weight, how, measure, budget)
             if optimal_ordering:
                 tree = optimally_ordered(tree, partial(_matrix_of, to_host(points), measure))
-    return Home.of(y).receive(tree)
+    return ArrayOrigin.of(y).receive(tree)
 
 
 def _metric_for(how: Linkage, metric: MetricLike, p: float) -> Metric:
@@ -168,7 +168,7 @@ def cut(Z: Any, n_clusters: int | None = None, *, height: float | None = None) -
         labels = cut_tree(tree, n_clusters)
     else:
         labels = flat_labels(tree, subtree_heights(tree) <= inputs.real_number(height, "height"))
-    return Home.of(Z).receive(labels)
+    return ArrayOrigin.of(Z).receive(labels)
 
 
 def cut_tree(tree: HostArray, n_clusters: Any) -> HostArray:

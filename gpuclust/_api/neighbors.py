@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from gpuclust._algorithms.nearest import nearest
-from gpuclust._api import inputs
-from gpuclust._backends.devices import Home, moved_beside
+from gpuclust._backends.devices import ArrayOrigin, to_device
 from gpuclust._backends.routing import entry_point
-from gpuclust._model.clusters import of_rows
-from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._core.clusters import from_rows
+from gpuclust._core.metrics import Metric, MetricLike
+from gpuclust._neighbors.by_metric import nearest
 from gpuclust._typing import Array, Device
+from gpuclust._validation import inputs
 
 
 @entry_point
@@ -46,23 +46,25 @@ def nearest_neighbors(
     >>> nearest_neighbors([[0.0], [1.0], [5.0]])
     (array([1, 0, 1]), array([1., 1., 4.]))
     """
-    measure, home = row_metric(metric, p, "nearest_neighbors"), Home.of(X)
+    measure, origin = row_metric(metric, p, "nearest_neighbors"), ArrayOrigin.of(X)
     if inputs.is_dask(X) or inputs.is_dask(Y):
-        from gpuclust._distributed import neighbors
+        from gpuclust._dask import neighbors
 
         return neighbors.nearest_neighbors(X, Y, measure, device)
     if Y is None:
         with inputs.working_rows(X, device, measure) as rows:
             if rows.shape[0] < 2:
                 raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
-            found = nearest(of_rows(inputs.transformed(rows, measure.fitted(rows))), None, measure)
-            return home.receive(found[0]), home.receive(found[1])
+            found = nearest(
+                from_rows(inputs.transformed(rows, measure.fitted(rows))), None, measure
+            )
+            return origin.receive(found[0]), origin.receive(found[1])
     others = inputs.as_array(Y, "Y")
     inputs.check_shape(others.shape, "Y")
     with inputs.working_rows(X, device, measure, others.shape[0]) as rows:
         if rows.shape[1] != others.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but Y has {others.shape[1]}.")
-        others = inputs.as_float64(moved_beside(others, rows))
+        others = inputs.as_float64(to_device(others, rows))
         inputs.require_copies(others, 4 if measure.transforms_rows else 1, rows)
         inputs.check_values(others, "Y")
         measure = measure.fitted(others)
@@ -70,8 +72,8 @@ def nearest_neighbors(
             inputs.transformed(rows, measure),
             inputs.transformed(others, measure, "Y"),
         )
-        found = nearest(of_rows(queries), of_rows(points), measure)
-        return home.receive(found[0]), home.receive(found[1])
+        found = nearest(from_rows(queries), from_rows(points), measure)
+        return origin.receive(found[0]), origin.receive(found[1])
 
 
 def row_metric(metric: MetricLike, p: float, user: str) -> Metric:

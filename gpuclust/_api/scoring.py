@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances, silhouette_score
 
-from gpuclust._api.blocks import BLOCK, Blocks
-from gpuclust._model.metrics import Metric, MetricLike, directions
+from gpuclust._core.metrics import Metric, MetricLike, directions
 from gpuclust._typing import HostArray
+from gpuclust._validation.blocks import BLOCK, Blocks
 
 
 def fitted_metric(blocks: Blocks, name: MetricLike, p: float) -> Metric:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from gpuclust._api.blocks import Blocks
-from gpuclust._api.inputs import is_dask
+from gpuclust._validation.blocks import Blocks
+from gpuclust._validation.inputs import is_dask
 
 if TYPE_CHECKING:
-    from gpuclust._distributed.chunks import Chunks
+    from gpuclust._dask.chunks import Chunks
 
 Source: TypeAlias = "Blocks | Chunks"
 
@@ -15,6 +15,6 @@ def source_of(X: Any, sample_weight: Any = None) -> Source:
     """Return the rows as blocks to read here, or as chunks for Dask's workers."""
     if not is_dask(X):
         return Blocks(X, sample_weight)
-    from gpuclust._distributed.chunks import Chunks
+    from gpuclust._dask.chunks import Chunks
 
     return Chunks(X, sample_weight)

@@ -2,11 +2,13 @@
 
 import importlib
 from collections.abc import Iterator
-from types import ModuleType
+from functools import cache
+from typing import cast
 
 import numpy as np
 from array_api_compat import is_cupy_array
 
+from gpuclust._backends.interface import Backend
 from gpuclust._backends.memory import free_bytes
 from gpuclust._typing import Array
 
@@ -15,27 +17,30 @@ HOST_BLOCK = 1 << 20
 _TEMPORARIES = 32  # that must fit at once
 
 
-def backend_of(array: Array) -> ModuleType:
-    """Return the module whose primitives suit an array."""
+def backend_of(array: Array) -> Backend:
+    """Return the package whose primitives suit an array."""
     if isinstance(array, np.ndarray):
-        return globals().get("cpu") or importlib.import_module("gpuclust._backends.cpu")
+        return _backend("cpu")
     if is_cupy_array(array):
-        from gpuclust._backends.guard import backend_for_gpu
+        from gpuclust._backends.self_test import backend_for_gpu
 
         return backend_for_gpu(array.device.id)
-    from gpuclust._backends import portable
+    return _backend("array_api")
 
-    return portable
+
+@cache
+def _backend(name: str) -> Backend:
+    return cast(Backend, importlib.import_module(f"gpuclust._backends.{name}"))
 
 
 def block_size(like: Array) -> int:
-    """Return how many float64 values a temporary beside an array may hold."""
+    """Return how many float64 values a temporary on an array's device may hold."""
     if not is_cupy_array(like):
         return HOST_BLOCK
     return max(HOST_BLOCK, min(free_bytes(like) // _TEMPORARIES // 8, 1 << 27))
 
 
-def spans(n: int, each: int, like: Array) -> Iterator[slice]:
+def block_slices(n: int, each: int, like: Array) -> Iterator[slice]:
     """Cut ``n`` items of ``each`` values into slices that fit a block. There is at least one."""
     size = HOST_BLOCK if n * each <= HOST_BLOCK else block_size(like)
     step = max(1, size // max(each, 1))

@@ -10,8 +10,8 @@ import array_api_compat as compat
 import numpy as np
 
 from gpuclust._backends.transfer import to_host
-from gpuclust._model.arrays import device, namespace
-from gpuclust._model.clusters import Clusters
+from gpuclust._core.arrays import device, namespace
+from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array
 
 Made = TypeVar("Made")
@@ -26,6 +26,8 @@ def cuda_problem() -> str | None:
         import cupy
     except ImportError as error:
         return f"CuPy cannot be imported ({error}); install gpuclust[cuda12] or gpuclust[cuda13]"
+    except (OSError, RuntimeError) as error:
+        return f"CuPy cannot load its libraries ({error})"
     try:
         return None if cupy.cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
     except RuntimeError as error:
@@ -36,13 +38,13 @@ if hasattr(os, "register_at_fork"):  # CUDA refuses a child of a process that ha
     os.register_at_fork(after_in_child=cuda_problem.cache_clear)
 
 
-class Home(NamedTuple):
+class ArrayOrigin(NamedTuple):
     """The caller's library and device, held as an empty array so that it pickles."""
 
     sample: Array = None
 
     @classmethod
-    def of(cls, array: Any) -> "Home":
+    def of(cls, array: Any) -> "ArrayOrigin":
         """Return the home of an input. Lists and tables go home as NumPy."""
         if isinstance(array, np.ndarray) or compat.is_dask_array(array):
             return cls()
@@ -53,7 +55,7 @@ class Home(NamedTuple):
 
     def working_sample(self) -> Array:
         """Return an empty array on this device, in a library that a backend serves."""
-        return np.empty(0) if self.sample is None else adopted(self.sample)
+        return np.empty(0) if self.sample is None else from_dlpack(self.sample)
 
     def receive(self, array: Array) -> Array:
         """Return a result in this library and on this device."""
@@ -62,7 +64,7 @@ class Home(NamedTuple):
         if compat.is_cupy_array(array) and _is_foreign_cuda(self.sample):
             with on_device_of(array):
                 return namespace(self.sample).from_dlpack(array)
-        return moved_beside(array, self.sample)
+        return to_device(array, self.sample)
 
 
 def _is_foreign(array: Array) -> bool:
@@ -78,7 +80,7 @@ def on_device_of(array: Array) -> AbstractContextManager[Any]:
     return array.device if compat.is_cupy_array(array) else nullcontext()
 
 
-def moved_beside(array: Array, like: Array) -> Array:
+def to_device(array: Array, like: Array) -> Array:
     """Return an array in the library, and on the device, of another."""
     if type(array) is type(like) and device(array) == device(like):
         return array
@@ -88,12 +90,12 @@ def moved_beside(array: Array, like: Array) -> Array:
         return namespace(like).asarray(to_host(array), device=device(like))
 
 
-def clusters_beside(clusters: Clusters, like: Array) -> Clusters:
+def clusters_to_device(clusters: Clusters, like: Array) -> Clusters:
     """Return clusters in the library, and on the device, of an array."""
-    return Clusters(*(moved_beside(part, like) for part in clusters))
+    return Clusters(*(to_device(part, like) for part in clusters))
 
 
-def adopted(array: Array) -> Array:
+def from_dlpack(array: Array) -> Array:
     """View a PyTorch or JAX array as NumPy or CuPy, with no copy where it can be done."""
     if not _is_foreign(array):
         return array
@@ -105,7 +107,7 @@ def adopted(array: Array) -> Array:
     if _is_foreign_cuda(array) and cuda_problem() is None:
         import cupy
 
-        with working_beside(array):
+        with on_stream_of(array):
             return cupy.from_dlpack(array)
     return np.from_dlpack(array.cpu()) if compat.is_torch_array(array) else np.asarray(array)
 
@@ -121,7 +123,7 @@ def gpu_arrays(values: Iterable[Any]) -> list[Array]:
 
 
 @contextmanager
-def working_beside(array: Array) -> Iterator[None]:
+def on_stream_of(array: Array) -> Iterator[None]:
     """Make CuPy work on an array's GPU and, if it is PyTorch's, on PyTorch's current stream.
 
     JAX names no stream. DLPack orders its work and ours, on the way in and on the way out.
@@ -158,7 +160,7 @@ class PerDevice(Generic[Made]):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._make,)
 
-    def beside(self, like: Array) -> Made:
+    def like(self, like: Array) -> Made:
         """Return the one for the library and device of an array."""
         key = type(like), device_name(like)
         if key not in self._made:

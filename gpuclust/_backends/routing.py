@@ -16,10 +16,10 @@ import numba
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpuclust._backends import devices, guard
-from gpuclust._backends.contract import FEW_COLUMNS
+from gpuclust._backends import devices, self_test
 from gpuclust._backends.memory import free_bytes
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.search import FEW_COLUMNS
 from gpuclust._typing import Array, Device
 
 Parameters = ParamSpec("Parameters")
@@ -102,12 +102,12 @@ def _repays_upload(array: Array, job: Job) -> bool:
     has_filter = job.power in (1, 2, math.inf)  # Float64 alone is slow on most cards.
     if not isinstance(array, np.ndarray) or not has_filter or job.gain < _WARM_SECONDS:
         return False
-    if (job.gain < _COLD_SECONDS and not guard.has_run()) or devices.cuda_problem():
+    if (job.gain < _COLD_SECONDS and not self_test.has_run()) or devices.cuda_problem():
         return False
     import cupy
 
     try:
-        fused = guard.fused_problem(cupy.cuda.runtime.getDevice()) is None
+        fused = self_test.fused_problem(cupy.cuda.runtime.getDevice()) is None
         return fused and 8 * _COPIES * array.size < free_bytes(cupy.empty(0))
     except RuntimeError:  # The card is too full even to start on.
         return False
@@ -127,7 +127,7 @@ def entry_point(function: Callable[Parameters, Result]) -> Callable[Parameters, 
         token = _call.set(call)
         try:
             arrays = devices.gpu_arrays((*args, *kwargs.values()))
-            with devices.working_beside(arrays[0]) if arrays else nullcontext():
+            with devices.on_stream_of(arrays[0]) if arrays else nullcontext():
                 try:
                     return function(*args, **kwargs)
                 except Exception as error:  # Drivers and compilers fail in too many ways to list.

@@ -3,8 +3,8 @@
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpuclust._model.arrays import device, namespace
-from gpuclust._model.clusters import Clusters
+from gpuclust._core.arrays import device, namespace
+from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array, HostArray
 
 
@@ -19,7 +19,7 @@ def _download(array: Array) -> HostArray:
     return np.array(np.from_dlpack(array, device="cpu"), order="C")
 
 
-def beside(array: HostArray, like: Array) -> Array:
+def asarray_like(array: HostArray, like: Array) -> Array:
     """Return a host array in the library, and on the device, of another."""
     return namespace(like).asarray(array, device=device(like))
 

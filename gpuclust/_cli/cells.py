@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuclust._api.inputs import LARGEST
+from gpuclust._core.clusters import LARGEST
 from gpuclust._estimators.preparation import (
     MISSING_MARKS,
     UNSEEN,

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import gpuclust
-from gpuclust._api import inputs
 from gpuclust._backends.memory import require
 from gpuclust._cli import output, streaming
 from gpuclust._cli.arguments import METHODS, OPTIONS, flag
@@ -17,6 +16,7 @@ from gpuclust._cli.report import SHOW_PROGRESS, lines
 from gpuclust._cli.scratch import Scratch
 from gpuclust._cli.summary import summarize
 from gpuclust._estimators.summarising import Summarising
+from gpuclust._validation import inputs
 
 __all__ = ["lines", "run"]
 

@@ -9,11 +9,11 @@ from typing import IO, Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpuclust import _progress as progress
-from gpuclust._api.blocks import BLOCK
 from gpuclust._cli.cells import CategoryEncoder, NotANumber, parse_numbers, remedy_for
 from gpuclust._cli.table import Table
 from gpuclust._estimators.preparation import MISSING_MARKS, Preparation, category_key
 from gpuclust._typing import HostArray
+from gpuclust._validation.blocks import BLOCK
 
 #: The most categories in a column. Each becomes a feature.
 MAX_CATEGORIES = 1000

@@ -6,15 +6,15 @@ from importlib.metadata import version
 from typing import Any
 
 from gpuclust import __version__
-from gpuclust._backends.cpu.lanes import WIDE
-from gpuclust._backends.cpu.threads import thread_count
 from gpuclust._backends.devices import cuda_problem
-from gpuclust._backends.guard import fused_problem
+from gpuclust._backends.self_test import fused_problem
+from gpuclust._native.simd import F32_LANES
+from gpuclust._native.threads import thread_count
 
 
 def run(_: Namespace) -> dict[str, Any]:
     """Try each device."""
-    width = "AVX-512" if WIDE == 64 else "narrower"
+    width = "AVX-512" if F32_LANES == 64 else "narrower"
     cpu = {"backend": "tuned", "about": f"{thread_count()} threads, {width} vectors"}
     devices: dict[str, dict[str, Any]] = {"cpu": cpu}
     if problem := cuda_problem():

@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _error_text(error: Exception) -> str:
-    from gpuclust._api.inputs import RowError  # Not at the top, so that help needs no NumPy.
+    from gpuclust._validation.inputs import RowError
 
     if isinstance(error, RowError):
         return error.message(f"{error.row + 1:,}").replace("In X,", "In the table,")

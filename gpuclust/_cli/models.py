@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpuclust import _progress as progress
-from gpuclust._api.inputs import RowError
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._estimators.preparation import Preparation
-from gpuclust._storage.files import read, write
+from gpuclust._io.files import read, write
 from gpuclust._typing import Device, HostArray
+from gpuclust._validation.inputs import RowError
 
 
 def save_model(model: Any, path: str, notes: dict[str, Any]) -> None:

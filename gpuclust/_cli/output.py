@@ -20,7 +20,7 @@ from gpuclust._cli.recipe import Dataset
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._cli.summary import row_names
 from gpuclust._cli.table import Batch
-from gpuclust._storage.atomic import replacing
+from gpuclust._io.atomic import replacing
 from gpuclust._typing import HostArray
 
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"

@@ -9,12 +9,12 @@ from argparse import Namespace
 from typing import Any
 
 from gpuclust import _progress as progress
-from gpuclust._api import inputs
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.models import rows_counted_from, save_model
 from gpuclust._cli.recipe import Dataset
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._typing import HostArray
+from gpuclust._validation import inputs
 
 
 class Position:

@@ -10,7 +10,7 @@ from gpuclust._api.describe import Description, describe
 from gpuclust._cli.cells import as_text
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.recipe import Dataset
-from gpuclust._model.metrics import Metric
+from gpuclust._core.metrics import Metric
 from gpuclust._typing import HostArray
 from gpuclust.metrics import matched_accuracy, sampled_silhouette
 

@@ -8,19 +8,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.connected import connected_tree
-from gpuclust._algorithms.hierarchy import linkage_job, tree_of_distances, tree_of_rows
-from gpuclust._api import inputs
 from gpuclust._api.hierarchy import cut_tree
-from gpuclust._backends.devices import Home, device_name
+from gpuclust._backends.devices import ArrayOrigin, device_name
 from gpuclust._backends.routing import HOST_JOB, check_device, entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.dendrogram import flat_labels, subtree_heights
+from gpuclust._core.distances import condensed_form
+from gpuclust._core.linkages import Linkage, linkage_named
+from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import Clusterer, FittedRows
-from gpuclust._model.dendrogram import flat_labels, subtree_heights
-from gpuclust._model.distances import condensed_form
-from gpuclust._model.linkages import Linkage, linkage_named
-from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
+from gpuclust._linkage.connectivity import connected_tree
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._validation import inputs
 
 
 class AgglomerativeClustering(Clusterer):
@@ -131,7 +131,7 @@ class AgglomerativeClustering(Clusterer):
                     job = HOST_JOB
                 with inputs.working_rows(array, self.device, metric, job=job) as rows:
                     inputs.warn_if_distances(rows)
-                    metric = metric.fitted(rows, inputs.weights_beside(weight, rows))
+                    metric = metric.fitted(rows, inputs.weights_to_device(weight, rows))
                     tree, parts = self._build(
                         X, inputs.transformed(rows, metric), weight, method, metric
                     )
@@ -139,9 +139,9 @@ class AgglomerativeClustering(Clusterer):
         self._check_columns(X, reset=True)
         self._fitted = FittedRows.copied(rows, metric, X)
         self.device_, self.n_leaves_, self.n_connected_components_ = device_name(rows), n, parts
-        self.linkage_matrix_ = self._fitted.home.receive(tree)
-        self.children_ = self._fitted.home.receive(tree[:, :2].astype(np.int64))
-        self.distances_ = self._fitted.home.receive(tree[:, 2].copy())
+        self.linkage_matrix_ = self._fitted.origin.receive(tree)
+        self.children_ = self._fitted.origin.receive(tree[:, :2].astype(np.int64))
+        self.distances_ = self._fitted.origin.receive(tree[:, 2].copy())
         return self._label(tree)
 
     def _build(
@@ -151,7 +151,7 @@ class AgglomerativeClustering(Clusterer):
         budget, cached = inputs.as_budget(self.memory_budget), check_memory(self.memory).cache
         if self.connectivity is None and data.ndim == 2:
             return cached(tree_of_rows)(
-                data, inputs.weights_beside(weight, data), method, metric, budget
+                data, inputs.weights_to_device(weight, data), method, metric, budget
             ), 1
         n, data = np.shape(inputs.as_array(X))[0], to_host(data)
         weight = np.ones(n) if weight is None else weight
@@ -187,7 +187,7 @@ class AgglomerativeClustering(Clusterer):
             done = subtree_heights(tree) < self.distance_threshold
             done[len(tree) - (parts - 1) :] = False  # The last merges join the components.
             labels = flat_labels(tree, done)
-        self.labels_, self.n_clusters_ = self._fitted.home.receive(labels), int(labels.max()) + 1
+        self.labels_, self.n_clusters_ = self._fitted.origin.receive(labels), int(labels.max()) + 1
         return self
 
     def cut(self, n_clusters: int) -> Self:
@@ -204,11 +204,13 @@ class AgglomerativeClustering(Clusterer):
         check_is_fitted(self)
         if self._fitted.metric.name != "precomputed":
             return self._fitted.labels_for(self, X, self.labels_)
-        self._check_home(X, self._fitted.home)
+        self._check_namespace(X, self._fitted.origin)
         distances = inputs.as_distances(X, "X")
         inputs.check_shape(distances.shape)
         self._check_columns(X, reset=False)
-        return Home.of(X).receive(to_host(inputs.as_array(self.labels_))[distances.argmin(axis=1)])
+        return ArrayOrigin.of(X).receive(
+            to_host(inputs.as_array(self.labels_))[distances.argmin(axis=1)]
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,15 +10,15 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._algorithms.nearest import NearestUnder, as_points
-from gpuclust._api import inputs
 from gpuclust._api.sources import Source, source_of
-from gpuclust._backends.devices import Home, PerDevice, moved_beside, on_device_of
+from gpuclust._backends.devices import ArrayOrigin, PerDevice, on_device_of, to_device
 from gpuclust._backends.routing import LIGHT_JOB, select_device
-from gpuclust._model.arrays import gather, namespace
-from gpuclust._model.clusters import of_rows
-from gpuclust._model.metrics import Metric
+from gpuclust._core.arrays import gather, namespace
+from gpuclust._core.clusters import from_rows
+from gpuclust._core.metrics import Metric
+from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._typing import Array, Device
+from gpuclust._validation import inputs
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -35,18 +35,20 @@ class Clusterer(ClusterMixin, BaseEstimator):
                 X = X._meta  # An empty pandas DataFrame
             validate_data(self, X, skip_check_array=True, reset=reset)
 
-    def _check_home(self, X: Any, home: Home, method: str = "predict") -> None:
+    def _check_namespace(self, X: Any, origin: ArrayOrigin, method: str = "predict") -> None:
         """Mixed libraries are welcome, except to users who turn on scikit-learn's stricter rule."""
-        if get_config()["array_api_dispatch"] and type(Home.of(X).sample) is not type(home.sample):
+        if get_config()["array_api_dispatch"] and type(ArrayOrigin.of(X).sample) is not type(
+            origin.sample
+        ):
             raise ValueError(
                 f"With array_api_dispatch on, fit() and {type(self).__name__}.{method}() must use "
                 "the same namespace."
             )
 
-    def _checked_source(self, X: Any, home: Home, method: str = "predict") -> Source:
+    def _checked_source(self, X: Any, origin: ArrayOrigin, method: str = "predict") -> Source:
         """Return new rows, if they suit the fitted model."""
         source = source_of(X)
-        self._check_home(X, home, method)
+        self._check_namespace(X, origin, method)
         self._check_columns(X, reset=False)
         return source
 
@@ -72,21 +74,21 @@ class FittedRows:
 
     rows: Array
     metric: Metric
-    home: Home
+    origin: ArrayOrigin
 
     @classmethod
     def copied(cls, rows: Array, metric: Metric, X: Any) -> "FittedRows":
         """Hold a copy of rows, which may be the caller's own, on the device where ``X`` is."""
-        home = Home.of(X)
-        like = home.working_sample()
-        kept = moved_beside(rows, like)
+        origin = ArrayOrigin.of(X)
+        like = origin.working_sample()
+        kept = to_device(rows, like)
         with on_device_of(like):
             kept = namespace(rows).asarray(rows, copy=True) if kept is rows else kept
-        return cls(kept, metric.moved(lambda array: moved_beside(array, like)), home)
+        return cls(kept, metric.moved(lambda array: to_device(array, like)), origin)
 
     def labels_for(self, model: Clusterer, X: Any, labels: Array) -> Array:
         """Return the label of the fitted row nearest to each row of ``X``."""
-        source = model._checked_source(X, self.home)
+        source = model._checked_source(X, self.origin)
         label = _NearestLabel(self, inputs.as_array(labels), model.device).label
         job = inputs.search_job(source.n, self.rows.shape[0], source.d, self.metric)
         return source.map(label, model.device, job)
@@ -99,19 +101,19 @@ class _NearestLabel:
         self.fitted = fitted
         self.labels = labels
         self.device = device
-        self.searches = PerDevice(self._search_beside)
+        self.searches = PerDevice(self._search_on)
 
     def label(self, rows: Array, first_row: int) -> Array:
         """Return the label of the fitted row nearest to each row."""
         if isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
             # A block goes to the fitted rows, if they are on a device, and not they to it.
-            rows = moved_beside(rows, select_device(self.fitted.rows, self.device, LIGHT_JOB))
+            rows = to_device(rows, select_device(self.fitted.rows, self.device, LIGHT_JOB))
         with on_device_of(rows):
-            search, labels = self.searches.beside(rows)
-            queries = of_rows(inputs.transformed(rows, search.metric, first_row=first_row))
+            search, labels = self.searches.like(rows)
+            queries = from_rows(inputs.transformed(rows, search.metric, first_row=first_row))
             return gather(labels, search.costs(queries)[0])
 
-    def _search_beside(self, like: Array) -> tuple[NearestUnder, Array]:
-        metric = self.fitted.metric.moved(lambda array: moved_beside(array, like))
-        points = as_points(of_rows(moved_beside(self.fitted.rows, like)), metric)
-        return NearestUnder(points, metric), moved_beside(self.labels, like)
+    def _search_on(self, like: Array) -> tuple[NearestUnder, Array]:
+        metric = self.fitted.metric.moved(lambda array: to_device(array, like))
+        points = as_points(from_rows(to_device(self.fitted.rows, like)), metric)
+        return NearestUnder(points, metric), to_device(self.labels, like)

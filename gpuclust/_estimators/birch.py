@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gpuclust._algorithms.summaries.batch import BatchSummary, block_rows
-from gpuclust._algorithms.summaries.cftree import Limits
-from gpuclust._algorithms.summaries.global_clustering import GlobalParams
-from gpuclust._algorithms.summaries.scaling import SCALES, Calibration
-from gpuclust._algorithms.summaries.stream import Stream, Summary
-from gpuclust._algorithms.summaries.tree import NO_CAP, TreeSummary
-from gpuclust._algorithms.summaries.window import Window
-from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.routing import LIGHT_JOB, entry_point
+from gpuclust._birch.batch_summary import BatchSummary, block_rows
+from gpuclust._birch.calibration import SCALES, Calibration
+from gpuclust._birch.cf_tree import Limits
+from gpuclust._birch.tree_summary import NO_CAP, TreeSummary
+from gpuclust._core.clusters import empty_clusters
+from gpuclust._core.linkages import linkage_named
+from gpuclust._core.metrics import MetricLike
 from gpuclust._estimators.base import seed_of
 from gpuclust._estimators.summarising import Summarising
-from gpuclust._model.clusters import blank
-from gpuclust._model.linkages import linkage_named
-from gpuclust._model.metrics import MetricLike
+from gpuclust._streaming.global_clustering import GlobalParams
+from gpuclust._streaming.stream import Stream, Summary
+from gpuclust._streaming.windowed_hac import Window
 from gpuclust._typing import Array, Device
+from gpuclust._validation import inputs
 
 #: A summary this large is far beyond a core's cache, and is work for a GPU.
 _BATCH_CAP, _BATCH_COLUMNS = 5000, 64
@@ -167,7 +167,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         large = NO_CAP > cap >= _BATCH_CAP and d >= _BATCH_COLUMNS
         summary: Summary
         if algorithm == "batch" or (algorithm == "auto" and large):
-            summary = BatchSummary(limits, blank(0, d), block_rows(d))
+            summary = BatchSummary(limits, empty_clusters(0, d), block_rows(d))
         else:
             summary = TreeSummary.empty(d, limits)
         calibration = None
@@ -178,23 +178,28 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
     def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
         assert not isinstance(stream.summary, Window)
         k, limits = params.n_clusters, stream.summary.limits
-        if not isinstance(k, int) or k <= limits.fewest or limits.cap == NO_CAP:
+        if (
+            not isinstance(k, int)
+            or k <= limits.min_subclusters
+            or limits.max_subclusters == NO_CAP
+        ):
             return stream
-        if k > limits.cap:
+        if k > limits.max_subclusters:
             raise ValueError(
-                f"n_clusters={k} is more than the {limits.cap} subclusters that this stream keeps. "
+                f"n_clusters={k} is more than the {limits.max_subclusters} subclusters that this "
+                "stream keeps. "
                 "Lower it, or call fit to start again."
             )
         stream = stream.caught_up().copy()
         assert not isinstance(stream.summary, Window)
-        stream.summary.limits = stream.summary.limits._replace(fewest=k)
+        stream.summary.limits = stream.summary.limits._replace(min_subclusters=k)
         return stream
 
     @entry_point
     def transform(self, X: Any) -> Array:
         """Return the distance from each row, after any scaling, to each subcluster's centre."""
         finder = self._fitted_results.finder
-        source = self._checked_source(X, self._results.home, "transform")
+        source = self._checked_source(X, self._results.origin, "transform")
         m = len(finder.centres)
         return source.map(finder.distances, self.device, LIGHT_JOB, width=m)
 
@@ -204,7 +209,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         summary, held = self._clustering.stream.summary, self._clustering.subclusters
         assert not isinstance(summary, Window)
         threshold = summary.limits.threshold
-        ward_threshold = summary.limits.price
+        ward_threshold = summary.limits.ward_threshold
         if ward_threshold == 0:
             return threshold
         return max(threshold, math.sqrt(max(ward_threshold, (held.sse / held.weight).max())))
@@ -223,4 +228,4 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._clustering.subclusters.rank)
+        return len(self._clustering.subclusters.first_row)

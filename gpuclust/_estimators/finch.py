@@ -8,33 +8,33 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.finch import (
-    REPRESENTATIVES,
-    Level,
-    Steps,
-    levels_of,
-    natural_size,
-    partitions,
-    refined,
-)
-from gpuclust._algorithms.groups import distinct_rows
-from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.devices import (
-    Home,
-    clusters_beside,
+    ArrayOrigin,
+    clusters_to_device,
     device_name,
-    moved_beside,
     on_device_of,
+    to_device,
 )
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.arrays import arange
+from gpuclust._core.clusters import from_rows
+from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import Clusterer, FittedRows, seed_of
-from gpuclust._model.arrays import arange
-from gpuclust._model.clusters import of_rows
-from gpuclust._model.metrics import Metric, MetricLike
-from gpuclust._search.probing import probed_partners, recall
+from gpuclust._finch.levels import (
+    REPRESENTATIVES,
+    Level,
+    Steps,
+    default_level_size,
+    levels_of,
+    partitions,
+    refined,
+)
+from gpuclust._neighbors.approximate import approximate_neighbors, recall
+from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._validation import inputs
 
 
 class FINCH(Clusterer):
@@ -133,16 +133,18 @@ class FINCH(Clusterer):
             inputs.warn_if_distances(rows)
             metric, seed = metric.fitted(rows), 0 if exact else seed_of(self.random_state)
             rows, own = inputs.transformed(rows, metric, unit=False), arange(n, rows)
-            steps = Steps(metric) if exact else Steps(metric, partial(probed_partners, seed=seed))
+            steps = (
+                Steps(metric) if exact else Steps(metric, partial(approximate_neighbors, seed=seed))
+            )
             with progress.shown(self.verbose, "FINCH", n - 1, "merges"):
                 share = 1.0
                 if n > 1 and (first is not None or not exact):
-                    points = steps.points(of_rows(rows))
-                    first = steps.links(points) if first is None else moved_beside(first, rows)
+                    points = steps.points(from_rows(rows))
+                    first = steps.links(points) if first is None else to_device(first, rows)
                     searchable = metric.is_searchable
                     share = recall(points, first, metric.power, seed) if searchable else math.nan
                 levels = levels_of(
-                    of_rows(rows), own, steps, self.representative, self.early_exit, first
+                    from_rows(rows), own, steps, self.representative, self.early_exit, first
                 )
             self._check_columns(X, reset=True)
             self._fitted, self._chunks = FittedRows.copied(rows, metric, X), None
@@ -150,14 +152,14 @@ class FINCH(Clusterer):
         like = self._fitted.rows
         return self._store(
             [
-                Level(moved_beside(labels, like), clusters_beside(held, like))
+                Level(to_device(labels, like), clusters_to_device(held, like))
                 for labels, held in levels
             ]
         )
 
     def _fit_chunks(self, X: Any, metric: Metric, first_neighbors: Any) -> Self:
-        from gpuclust._distributed.chunks import Chunks
-        from gpuclust._distributed.finch import spread_levels
+        from gpuclust._dask.chunks import Chunks
+        from gpuclust._dask.finch import spread_levels
 
         chunks = Chunks(X)
         first = self._checked(first_neighbors, chunks.n)
@@ -165,7 +167,10 @@ class FINCH(Clusterer):
             options = self.representative, self.early_exit, first, self.device
             levels = spread_levels(chunks, metric, *options)
         self._check_columns(X, reset=True)
-        self._fitted, self._chunks = FittedRows(np.empty((chunks.n, 0)), metric, Home()), chunks
+        self._fitted, self._chunks = (
+            FittedRows(np.empty((chunks.n, 0)), metric, ArrayOrigin()),
+            chunks,
+        )
         self.device_, self.neighbor_recall_ = "dask", 1.0 if first is None else math.nan
         return self._store(levels)
 
@@ -193,7 +198,7 @@ class FINCH(Clusterer):
         rows, metric, n = self._fitted.rows, self._fitted.metric, self._fitted.rows.shape[0]
         with on_device_of(rows):
             if self.n_clusters is None:
-                k = natural_size([level.clusters for level in self._levels], n)
+                k = default_level_size([level.clusters for level in self._levels], n)
             else:
                 k = inputs.cluster_count(self.n_clusters, n)
                 if self._chunks is not None:
@@ -216,8 +221,8 @@ class FINCH(Clusterer):
 
     def _shown(self, values: Array) -> Array:
         if self._chunks is None:
-            return self._fitted.home.receive(values)
-        from gpuclust._distributed.finch import lazily
+            return self._fitted.origin.receive(values)
+        from gpuclust._dask.finch import lazily
 
         return lazily(values, self._chunks)
 
@@ -232,9 +237,9 @@ class FINCH(Clusterer):
         check_is_fitted(self)
         if self._chunks is None:
             return self._fitted.labels_for(self, X, self._chosen.labels)
-        from gpuclust._distributed.finch import labels_of_nearest
+        from gpuclust._dask.finch import labels_of_nearest
 
-        self._checked_source(X, self._fitted.home)
+        self._checked_source(X, self._fitted.origin)
         options = self._chosen.labels, self._fitted.metric, self.device
         labels = labels_of_nearest(X, self._chunks.array, *options)
-        return labels if inputs.is_dask(X) else Home.of(X).receive(labels.compute())
+        return labels if inputs.is_dask(X) else ArrayOrigin.of(X).receive(labels.compute())

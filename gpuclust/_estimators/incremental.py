@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sklearn.exceptions import NotFittedError
 
-from gpuclust._backends.devices import Home
+from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._estimators.base import Clusterer
 from gpuclust._typing import Array, HostArray
 
@@ -22,7 +22,7 @@ class LazyResults:
     Nothing needs invalidating, since each update makes a new object.
     """
 
-    home: Home  # of the last rows, which results go back to
+    origin: ArrayOrigin  # of the last rows, which results go back to
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what can be worked out again."""
@@ -60,7 +60,7 @@ class Incremental(Clusterer, Generic[Results]):
         return self._results
 
     def _fitted_array(self, array: HostArray) -> Array:
-        return self._results.home.receive(array.copy())
+        return self._results.origin.receive(array.copy())
 
     def _start(self, X: Any, results: Results, device: str) -> Self:
         """Become a model of the columns of ``X``, in one step."""

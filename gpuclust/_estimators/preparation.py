@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from gpuclust._api import inputs
 from gpuclust._backends.transfer import to_host
 from gpuclust._typing import HostArray
+from gpuclust._validation import inputs
 
 #: What a cell may say, in lower case, in place of a value.
 MISSING_MARKS = ("", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")

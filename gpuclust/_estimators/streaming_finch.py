@@ -8,18 +8,18 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.finch import REPRESENTATIVES, partitions
-from gpuclust._algorithms.following.hierarchy import Hierarchy
-from gpuclust._api import inputs
 from gpuclust._api.neighbors import row_metric
-from gpuclust._backends.devices import Home, device_name
+from gpuclust._backends.devices import ArrayOrigin, device_name
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import FittedRows
 from gpuclust._estimators.incremental import Incremental
 from gpuclust._estimators.streaming_finch_results import HierarchyResults
-from gpuclust._model.metrics import Metric, MetricLike
+from gpuclust._finch.levels import REPRESENTATIVES, partitions
+from gpuclust._finch.streaming.hierarchy import Hierarchy
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._validation import inputs
 
 
 class StreamingFINCH(Incremental[HierarchyResults]):
@@ -102,7 +102,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         self._check_columns(X, reset=False)
         hierarchy.add(rows, max_rows, like, self.device, results.mark_dirty())
         hierarchy.check_newest(len(rows))
-        self._results = HierarchyResults(Home.of(X), hierarchy, n_clusters, results.lineage)
+        self._results = HierarchyResults(ArrayOrigin.of(X), hierarchy, n_clusters, results.lineage)
         return self
 
     @entry_point
@@ -112,10 +112,10 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         self._check_fixed_params()
         n_clusters, _ = self._checked_sizes()
         results = self._current
-        home = results.home
-        like = home.working_sample()
+        origin = results.origin
+        like = origin.working_sample()
         results.hierarchy.remove(slots, like, self.device, results.mark_dirty())
-        self._results = HierarchyResults(home, results.hierarchy, n_clusters, results.lineage)
+        self._results = HierarchyResults(origin, results.hierarchy, n_clusters, results.lineage)
         return self
 
     def lookup(self, row_ids: Any) -> Array:
@@ -125,7 +125,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         or shrinks, goes with the larger part in a split or a merge, and is never reused.
         """
         results = self._current
-        return results.home.receive(results.hierarchy.cluster_ids_above(self._slots(row_ids)))
+        return results.origin.receive(results.hierarchy.cluster_ids_above(self._slots(row_ids)))
 
     def cut(self, n_clusters: int) -> Self:
         """Return a fitted copy with another number of clusters, from the same levels."""
@@ -142,7 +142,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         results = self._current
         if len(results.labels) == 0:
             raise NotFittedError("All the rows have been removed.")
-        fitted = FittedRows(results.rows, results.hierarchy.metric, results.home)
+        fitted = FittedRows(results.rows, results.hierarchy.metric, results.origin)
         return fitted.labels_for(self, X, results.labels)
 
     @property
@@ -160,7 +160,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         """Every level's labels, finest first."""
         results = self._current
         own = np.arange(results.hierarchy.rows.count)
-        return results.home.receive(partitions(results.levels, own))
+        return results.origin.receive(partitions(results.levels, own))
 
     @property
     def level_sizes_(self) -> list[int]:
@@ -196,7 +196,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         rows, like = self._checked_rows(X, metric, first=True, whole=whole)
         hierarchy = Hierarchy(rows.shape[1], metric, self.representative)
         hierarchy.add(rows, max_rows, like, self.device, hierarchy.undo_log())
-        results = HierarchyResults(Home.of(X), hierarchy, n_clusters)
+        results = HierarchyResults(ArrayOrigin.of(X), hierarchy, n_clusters)
         if whole:
             results.warn_if_few_distinct()
         return self._start(X, results, device_name(like))

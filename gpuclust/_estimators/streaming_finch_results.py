@@ -6,14 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuclust._algorithms.finch import Level, natural_size, refined
-from gpuclust._algorithms.following.hierarchy import Hierarchy
-from gpuclust._algorithms.following.undo import UndoLog
-from gpuclust._algorithms.groups import distinct_rows
-from gpuclust._algorithms.lineage import inherit_ids
-from gpuclust._api import inputs
+from gpuclust._core.cluster_ids import inherit_ids
 from gpuclust._estimators.incremental import LazyResults
+from gpuclust._finch.levels import Level, default_level_size, refined
+from gpuclust._finch.streaming.hierarchy import Hierarchy
+from gpuclust._finch.streaming.undo import UndoLog
+from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import HostArray
+from gpuclust._validation import inputs
 
 
 class RowLineage(NamedTuple):
@@ -63,7 +63,7 @@ class HierarchyResults(LazyResults):
         """The label of each row held."""
         n = self.hierarchy.rows.count
         if self.n_clusters is None:
-            k = natural_size([level.clusters for level in self.levels], n)
+            k = default_level_size([level.clusters for level in self.levels], n)
         else:
             k = max(min(self.n_clusters, n), 1)
         labels: HostArray = refined(

@@ -1,14 +1,14 @@
 """``StreamingHAC``."""
 
-from gpuclust._algorithms.summaries.global_clustering import GlobalParams
-from gpuclust._algorithms.summaries.stream import Stream
-from gpuclust._algorithms.summaries.window import WINDOW_LINKAGES, Window, check_weights
-from gpuclust._api import inputs
+from gpuclust._core.clusters import empty_clusters
+from gpuclust._core.linkages import linkage_named
+from gpuclust._core.metrics import Metric
 from gpuclust._estimators.summarising import Summarising
-from gpuclust._model.clusters import blank
-from gpuclust._model.linkages import linkage_named
-from gpuclust._model.metrics import Metric
+from gpuclust._streaming.global_clustering import GlobalParams
+from gpuclust._streaming.stream import Stream
+from gpuclust._streaming.windowed_hac import WINDOW_LINKAGES, Window, check_weights
 from gpuclust._typing import Device
+from gpuclust._validation import inputs
 
 _EUCLIDEAN = Metric("euclidean")
 
@@ -98,7 +98,9 @@ class StreamingHAC(Summarising):
                 f"It must hold that n_clusters <= min_window < max_window, but they are {k}, "
                 f"{min_size} and {max_size}."
             )
-        return Stream(Window(self.linkage, min_size, max_size, blank(0, d)), self._half_life())
+        return Stream(
+            Window(self.linkage, min_size, max_size, empty_clusters(0, d)), self._half_life()
+        )
 
     def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
         window = stream.summary

@@ -6,20 +6,20 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gpuclust import _progress as progress
-from gpuclust._algorithms.summaries.global_clustering import GlobalParams
-from gpuclust._algorithms.summaries.stream import Stream
-from gpuclust._algorithms.summaries.tree import Trail
-from gpuclust._api import inputs
-from gpuclust._api.blocks import Blocks
 from gpuclust._api.sources import Source, source_of
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._birch.tree_summary import AssignmentLog
+from gpuclust._core.linkages import LINKAGES
 from gpuclust._estimators.summary_attributes import SummaryAttributes
 from gpuclust._estimators.summary_passes import last_batch_of, refine
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
-from gpuclust._model.linkages import LINKAGES
+from gpuclust._streaming.global_clustering import GlobalParams
+from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array
+from gpuclust._validation import inputs
+from gpuclust._validation.blocks import Blocks
 
 #: Up to here float64 counts exactly, and the density linkage's squares of sums stay finite.
 _LARGEST_COUNT = 2.0**53
@@ -67,13 +67,13 @@ class Summarising(SummaryAttributes):
                 stream.calibrated(*stream.calibration.learnt(source.fold))
             log = None
             if isinstance(source, Blocks):
-                log = Trail() if self.compute_labels and source.weight is None else None
+                log = AssignmentLog() if self.compute_labels and source.weight is None else None
                 source.summarised(stream, self.device, log)
             else:
                 stream = source.summarised(stream, self.device)
             device = source.device_name
             inputs.check_range(source.largest or 0.0)
-            results = SummaryResults(source.home, stream, params)
+            results = SummaryResults(source.origin, stream, params)
             results.cluster_now()
             if n_refinements:
                 results.refined = refine(
@@ -129,7 +129,7 @@ class Summarising(SummaryAttributes):
         lineage = ours.past_lineage
         if lineage is not None:  # The other's rows took no time.
             lineage = lineage._replace(n_rows_seen=lineage.n_rows_seen + theirs.stream.n_rows)
-        self._publish(SummaryResults(ours.home, stream, params, lineage=lineage))
+        self._publish(SummaryResults(ours.origin, stream, params, lineage=lineage))
         return self
 
     def cut(self, n_clusters: int) -> Self:
@@ -144,7 +144,7 @@ class Summarising(SummaryAttributes):
     def predict(self, X: Any) -> Array:
         """Return the label of each row's nearest subcluster; after refining, its nearest centre."""
         labeller = self._fitted_results.labeller
-        source = self._checked_source(X, self._results.home)
+        source = self._checked_source(X, self._results.origin)
         return source.map(labeller.label, self.device, labeller.job(source.n))
 
     def _results_after(
@@ -156,16 +156,16 @@ class Summarising(SummaryAttributes):
         """
         if isinstance(source, Blocks) and source.n <= source.step:
             for span, rows in source.read(self.device, stream.summary.job(source.n)):
-                for batch in source.weighty(span, rows):
+                for batch in source.with_weight(span, rows):
                     stream = stream.extended(*batch)
                 kept = np.array(to_host(rows)) if self.compute_labels else None
             device = source.device_name
-            results = SummaryResults(source.home, stream, params, LastBatch(rows=kept))
+            results = SummaryResults(source.origin, stream, params, LastBatch(rows=kept))
         else:
             with progress.shown(self.verbose, type(self).__name__, source.n, "rows"):
                 stream = source.summarised(stream.copy(), self.device)
             device = source.device_name
-            results = SummaryResults(source.home, stream, params)
+            results = SummaryResults(source.origin, stream, params)
             if self.compute_labels:
                 results.last_batch = last_batch_of(results, source, self.device)
         if device != "cpu":

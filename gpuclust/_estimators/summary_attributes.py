@@ -2,11 +2,11 @@
 
 import copy
 
-from gpuclust._algorithms.summaries.global_clustering import GlobalClustering
 from gpuclust._api.features import ClusterFeatures, features_of
+from gpuclust._core.clusters import Clusters
 from gpuclust._estimators.incremental import Incremental
 from gpuclust._estimators.summary_results import SummaryResults
-from gpuclust._model.clusters import Clusters
+from gpuclust._streaming.global_clustering import GlobalClustering
 from gpuclust._typing import Array
 
 
@@ -36,7 +36,7 @@ class SummaryAttributes(Incremental[SummaryResults]):
     @property
     def subcluster_features_(self) -> ClusterFeatures:
         """The summary, after any scaling."""
-        return features_of(copy.deepcopy(self._clustering.subclusters), self._results.home)
+        return features_of(copy.deepcopy(self._clustering.subclusters), self._results.origin)
 
     @property
     def subcluster_centers_(self) -> Array:
@@ -56,7 +56,7 @@ class SummaryAttributes(Incremental[SummaryResults]):
     @property
     def cluster_features_(self) -> ClusterFeatures:
         """The clusters, after any scaling."""
-        return features_of(copy.deepcopy(self._clusters), self._results.home)
+        return features_of(copy.deepcopy(self._clusters), self._results.origin)
 
     @property
     def cluster_centers_(self) -> Array:

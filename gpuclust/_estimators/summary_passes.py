@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from gpuclust._algorithms.groups import pooled
-from gpuclust._algorithms.summaries import refining
-from gpuclust._algorithms.summaries.labelling import Labeller
-from gpuclust._algorithms.summaries.refining import Refined
-from gpuclust._algorithms.summaries.tree import Trail
-from gpuclust._api import inputs
-from gpuclust._api.blocks import Blocks
 from gpuclust._api.sources import Source
 from gpuclust._backends.transfer import to_host
+from gpuclust._birch.tree_summary import AssignmentLog
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
+from gpuclust._neighbors.groups import pooled
+from gpuclust._streaming import refining
+from gpuclust._streaming.labelling import Labeller
+from gpuclust._streaming.refining import Refined
 from gpuclust._typing import Device
+from gpuclust._validation import inputs
+from gpuclust._validation.blocks import Blocks
 
 
 def refine(
@@ -33,7 +33,7 @@ def refine(
 
 
 def last_batch_of(
-    results: SummaryResults, source: Source, device: Device, log: Trail | None = None
+    results: SummaryResults, source: Source, device: Device, log: AssignmentLog | None = None
 ) -> LastBatch:
     """Find the nearest subclusters of rows that are too many to keep. Dask's are found lazily."""
     if results.stream.n_rows == 0:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from gpuclust._algorithms.summaries.global_clustering import GlobalClustering, GlobalParams, Lineage
-from gpuclust._algorithms.summaries.labelling import Labeller
-from gpuclust._algorithms.summaries.refining import Refined
-from gpuclust._algorithms.summaries.stream import Stream
-from gpuclust._api import inputs
 from gpuclust._backends.routing import entry_point
+from gpuclust._core.dendrogram import subtree_heights
 from gpuclust._estimators.incremental import LazyResults, if_computed
-from gpuclust._model.dendrogram import subtree_heights
+from gpuclust._streaming.global_clustering import GlobalClustering, GlobalParams, Lineage
+from gpuclust._streaming.labelling import Labeller
+from gpuclust._streaming.refining import Refined
+from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array, HostArray
+from gpuclust._validation import inputs
 
 
 class LastBatch(NamedTuple):
@@ -75,7 +75,7 @@ class SummaryResults(LazyResults):
 
     def leave_device(self) -> None:
         """Hold nothing on a GPU that the rows only visited, so that a pickle needs none."""
-        if self.home.sample is None:
+        if self.origin.sample is None:
             self.stream = self.stream.on_host()
             if clustering := if_computed(self, "clustering"):
                 clustering.stream = clustering.stream.on_host()
@@ -97,8 +97,8 @@ class SummaryResults(LazyResults):
         if (nearest := self.nearest_subclusters()) is None:
             raise AttributeError("There are no labels_ with compute_labels=False, or after merge.")
         if self.refined is not None:
-            return self.home.receive(self.refined.labels)
-        return self.home.receive(clustering.labels.take(nearest))
+            return self.origin.receive(self.refined.labels)
+        return self.origin.receive(clustering.labels.take(nearest))
 
     def cluster_ids(self) -> HostArray:
         """Return each label's lasting id."""
@@ -110,7 +110,7 @@ class SummaryResults(LazyResults):
     def warn_if_few_subclusters(self) -> bool:
         """Warn if there are fewer subclusters than clusters wanted, and say whether there are."""
         subclusters = self.clustering.subclusters
-        k, m = self.params.n_clusters, len(subclusters.rank)
+        k, m = self.params.n_clusters, len(subclusters.first_row)
         if not isinstance(k, int) or k <= m:
             return False
         cause = "subclusters" if subclusters.sse.any() else "distinct rows"

@@ -1,1 +1,1 @@
-"""The algorithms of agglomerative clustering."""
+"""Agglomerative clustering. ``agglomerate`` chooses the algorithm for each linkage."""

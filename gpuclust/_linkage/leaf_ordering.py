@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._backends.cpu.lanes import NARROW, at, keep, load, smaller, store
-from gpuclust._backends.cpu.pairwise import padded
-from gpuclust._backends.cpu.threads import aligned, each
 from gpuclust._jit import jitable, kernel
+from gpuclust._native.pairwise import padded
+from gpuclust._native.simd import F64_LANES, as_unsigned, load, minimum, select, store
+from gpuclust._native.threads import aligned, each
 from gpuclust._typing import HostArray
 
 _BAND = 64  # rows in a task
@@ -122,9 +122,9 @@ def _min_plus(
     """Lower ``out[i, j]`` to ``left[i, k] + right[k, j]``, over ranges of ``k`` and ``j``."""
     last = len(out) - 1
     for first_k in range(inner[0], inner[1], _DEPTH):
-        for j in range(columns[0] // NARROW * NARROW, columns[1], NARROW):
+        for j in range(columns[0] // F64_LANES * F64_LANES, columns[1], F64_LANES):
             # A bit for each lane that is within the columns.
-            lanes = (1 << min(columns[1] - j, NARROW)) - (1 << max(columns[0] - j, 0))
+            lanes = (1 << min(columns[1] - j, F64_LANES)) - (1 << max(columns[0] - j, 0))
             for a in range(0, len(out), 4):  # Four rows share each load. The last may repeat.
                 b = min(a + 1, last)
                 c = min(a + 2, last)
@@ -135,14 +135,14 @@ def _min_plus(
                 best_d = load(out, (d, j))
                 for k in range(first_k, min(first_k + _DEPTH, inner[1])):
                     step = load(right, (k, j))
-                    best_a = smaller(step + left[at(a), at(k)], best_a)
-                    best_b = smaller(step + left[at(b), at(k)], best_b)
-                    best_c = smaller(step + left[at(c), at(k)], best_c)
-                    best_d = smaller(step + left[at(d), at(k)], best_d)
-                store(out, (a, j), keep(lanes, best_a, load(out, (a, j))))
-                store(out, (b, j), keep(lanes, best_b, load(out, (b, j))))
-                store(out, (c, j), keep(lanes, best_c, load(out, (c, j))))
-                store(out, (d, j), keep(lanes, best_d, load(out, (d, j))))
+                    best_a = minimum(step + left[as_unsigned(a), as_unsigned(k)], best_a)
+                    best_b = minimum(step + left[as_unsigned(b), as_unsigned(k)], best_b)
+                    best_c = minimum(step + left[as_unsigned(c), as_unsigned(k)], best_c)
+                    best_d = minimum(step + left[as_unsigned(d), as_unsigned(k)], best_d)
+                store(out, (a, j), select(lanes, best_a, load(out, (a, j))))
+                store(out, (b, j), select(lanes, best_b, load(out, (b, j))))
+                store(out, (c, j), select(lanes, best_c, load(out, (c, j))))
+                store(out, (d, j), select(lanes, best_d, load(out, (d, j))))
 
 
 @kernel
@@ -166,7 +166,7 @@ def _extend_paths(
     bottom = min(top + _BAND, middle)
     for row in range(bottom - top):
         for leaf in range(middle, stop):
-            crossings[at(row), at(leaf)] = math.inf
+            crossings[as_unsigned(row), as_unsigned(leaf)] = math.inf
 
     split = min(max(layout.middle[first], top), bottom)
     for low, high in ((top, split), (split, bottom)):
@@ -182,7 +182,7 @@ def _extend_paths(
 
     for leaf in range(middle, stop):
         for row in range(top, bottom):
-            paths[at(leaf), at(row)] = paths[at(row), at(leaf)]
+            paths[as_unsigned(leaf), as_unsigned(row)] = paths[as_unsigned(row), as_unsigned(leaf)]
 
 
 @kernel

@@ -25,7 +25,7 @@ SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
 
 def searches(everything):
     """Yield the columns, criterion and list length of searches."""
-    from gpuclust._model.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
+    from gpuclust._core.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
 
     yield 32, Criterion(WARD), 8
     yield 128, Criterion(DISTANCE), 4
@@ -45,16 +45,16 @@ def launched_variants(architecture, everything):
     import cupy
 
     from gpuclust._backends import cuda
-    from gpuclust._backends.contract import Side
     from gpuclust._backends.cuda import launch, order
-    from gpuclust._model.clusters import of_rows, subset
+    from gpuclust._core.clusters import from_rows, subset
+    from gpuclust._core.search import PointSet
 
     cupy_on_cpu.machine.reset(device_count=1, architecture=architecture)
     with mock.patch.object(launch, "queue") as queue:
         for number, (d, criterion, k) in enumerate(searches(everything)):
             rows, ids = cupy.asarray(np.random.default_rng(0).random((1100, d))), cupy.arange(1100)
-            side = Side(subset(of_rows(rows), ids), ids, ids)
-            index = cuda.Index(side, criterion)
+            side = PointSet(subset(from_rows(rows), ids), ids, ids)
+            index = cuda.build_index(side, criterion)
             for search in index.filters(side, None):
                 search(side, k, None)
             if everything or number == 0:
@@ -62,7 +62,7 @@ def launched_variants(architecture, everything):
                 cuda.merge(side.clusters, ids, ids)
                 cuda.distances(rows, rows, criterion.power, 1.0)
                 with mock.patch("gpuclust._backends.cuda.rows.first_copies_by_hash"):
-                    cuda.first_copies(rows)
+                    cuda.first_occurrences(rows)
                 with mock.patch.object(order, "FEWEST_TO_ORDER", 0):
                     cuda.spatial_order(rows, ids)
     return dict.fromkeys(call.args[0] for call in queue.call_args_list)

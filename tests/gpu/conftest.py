@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpuclust._algorithms import rounds
-from gpuclust._backends import guard
+from gpuclust._backends import self_test
 from gpuclust._backends.devices import cuda_problem
+from gpuclust._linkage import reciprocal_nn
 from tests import cupy_on_cpu
 
 
@@ -15,7 +15,7 @@ def cupy(monkeypatch):
         pytest.skip("there is no GPU, nor CuPy, Triton and g++ to stand in for one")
     module = pytest.importorskip("cupy")
     pytest.importorskip("triton")
-    monkeypatch.setattr(rounds, "FEW", 32)
+    monkeypatch.setattr(reciprocal_nn, "FEW", 32)
     if cupy_on_cpu.machine.installed:
         with cupy_on_cpu.plugged_in():
             yield module
@@ -27,7 +27,7 @@ def cupy(monkeypatch):
 def fused(cupy):
     """Return CuPy, once the fused kernels are known to serve its arrays."""
     for device in range(cupy.cuda.runtime.getDeviceCount()):
-        assert guard.fused_problem(device) is None
+        assert self_test.fused_problem(device) is None
     return cupy
 
 

@@ -8,11 +8,11 @@ from unittest import mock
 import numpy as np
 
 import gpuclust
-from gpuclust._algorithms import rounds
-from gpuclust._algorithms.summaries.batch import BatchSummary
-from gpuclust._algorithms.summaries.cftree import Limits
-from gpuclust._backends import backend_of, guard
-from gpuclust._model.clusters import blank, of_rows
+from gpuclust._backends import backend_of, self_test
+from gpuclust._birch.batch_summary import BatchSummary
+from gpuclust._birch.cf_tree import Limits
+from gpuclust._core.clusters import empty_clusters, from_rows
+from gpuclust._linkage import reciprocal_nn
 from tests.cupy_on_cpu import machine
 from tests.samples import sample
 
@@ -30,15 +30,19 @@ def _always_ordered():
 
 def launches_in_a_ward_round(n=600):
     """Return the mean over the rounds after the first, with those that sort the index again."""
-    rows, totals, keeps_up = _on_gpu(sample("mixture", n, 32)), [], rounds.Pace.keeps_up
+    rows, totals, keeps_up = (
+        _on_gpu(sample("mixture", n, 32)),
+        [],
+        reciprocal_nn.StallDetector.keeps_up,
+    )
 
     def counted(*arguments):
         totals.append(machine.launches.total())
         return keeps_up(*arguments)
 
     with (
-        mock.patch.object(rounds.Pace, "keeps_up", counted),
-        mock.patch.object(rounds, "FEW", n // 3),
+        mock.patch.object(reciprocal_nn.StallDetector, "keeps_up", counted),
+        mock.patch.object(reciprocal_nn, "FEW", n // 3),
         _always_ordered(),
     ):
         gpuclust.linkage(rows, "ward")
@@ -48,11 +52,11 @@ def launches_in_a_ward_round(n=600):
 def launches_for_a_birch_block(n=1024):
     """Count a block that meets a summary, and founds some new subclusters."""
     first, second = np.split(_on_gpu(sample("mixture", 2 * n, 32)), 2)
-    summary = BatchSummary(Limits(5.5, 0.0, 50, 5000, 1000, True), blank(0, 32), n)
-    summary.insert(of_rows(first))
+    summary = BatchSummary(Limits(5.5, 0.0, 50, 5000, 1000, True), empty_clusters(0, 32), n)
+    summary.insert(from_rows(first))
     count = summary.count
     machine.start_counting()
-    summary.insert(of_rows(second))
+    summary.insert(from_rows(second))
     assert summary.count > count
     return machine.launches.total()
 
@@ -61,21 +65,21 @@ def kernels_in_the_first_use_check():
     import cupy
 
     machine.start_counting()
-    assert guard.trial(cupy.asarray) is None
+    assert self_test.trial(cupy.asarray) is None
     return len(machine.kernels)
 
 
 def launches_to_find_a_duplicate():
     rows = _on_gpu(sample("noise", 64, 768)[[0, *range(64)]])
     machine.start_counting()
-    backend_of(rows).first_copies(rows)
+    backend_of(rows).first_occurrences(rows)
     return machine.launches.total()
 
 
 def share_left_to_float64(X):
     """Return the share of the distinct rows whose first neighbour no filter settles."""
     rows = _on_gpu(np.unique(X, axis=0))
-    index = backend_of(rows).Index
+    index = backend_of(rows).build_index
     with (
         mock.patch.object(index, "exact", autospec=True, side_effect=index.exact) as exact,
         _always_ordered(),

@@ -21,8 +21,8 @@ from gpuclust import (
     metrics,
     nearest_neighbors,
 )
-from gpuclust._backends import guard
-from gpuclust._model.linkages import LINKAGES
+from gpuclust._backends import self_test
+from gpuclust._core.linkages import LINKAGES
 from tests.oracles import host
 from tests.samples import sample
 
@@ -210,11 +210,11 @@ def to_host_lazily(result):
 @pytest.fixture
 def small_routes(monkeypatch):
     """Let inputs as small as these take the routes of large ones."""
-    monkeypatch.setattr("gpuclust._api.blocks.BLOCK", 400)
-    monkeypatch.setattr("gpuclust._search.probing.FEWEST", 300)
-    monkeypatch.setattr("gpuclust._search.probing._SAMPLE", 40)
-    monkeypatch.setattr("gpuclust._algorithms.summaries.window.SMALL", 32)
-    monkeypatch.setattr("gpuclust._algorithms.following.level.MANY", 16)
+    monkeypatch.setattr("gpuclust._validation.blocks.BLOCK", 400)
+    monkeypatch.setattr("gpuclust._neighbors.approximate.FEWEST", 300)
+    monkeypatch.setattr("gpuclust._neighbors.approximate._SAMPLE", 40)
+    monkeypatch.setattr("gpuclust._streaming.windowed_hac.SMALL", 32)
+    monkeypatch.setattr("gpuclust._finch.streaming.level.MANY", 16)
 
 
 @pytest.mark.parametrize("backend", ["fused", "portable"])
@@ -223,7 +223,7 @@ def test_route_equals_the_cpus(request, cupy, small_routes, monkeypatch, tmp_pat
     if backend == "fused":
         request.getfixturevalue("fused")
     else:
-        monkeypatch.setattr(guard, "backend_for_gpu", lambda device: guard.portable)
+        monkeypatch.setattr(self_test, "backend_for_gpu", lambda device: self_test.array_api)
     device = cupy.cuda.Device(cupy.cuda.runtime.getDeviceCount() - 1)
 
     def put(array):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, AgglomerativeClustering, Birch, StreamingFINCH, linkage
-from gpuclust._backends import backend_of, devices, guard, routing
+from gpuclust._backends import backend_of, devices, routing, self_test
 from gpuclust._backends.routing import Job, select_device
 from tests.oracles import host
 from tests.samples import sample
@@ -35,14 +35,14 @@ def test_a_job_moves_only_if_the_gain_covers_starting_up(fused, monkeypatch):
     assert not moves(Job(1_000_000, 1_000_000, 2, power=1.0))
     assert not moves(large._replace(power=3.0))
     assert moves(medium)
-    monkeypatch.setattr(guard, "has_run", lambda: False)
+    monkeypatch.setattr(self_test, "has_run", lambda: False)
     assert not moves(medium)
     assert moves(large)
 
 
-@pytest.mark.parametrize("problem", [guard.NO_TRITON, "NVRTC cannot be loaded"])
+@pytest.mark.parametrize("problem", [self_test.NO_TRITON, "NVRTC cannot be loaded"])
 def test_host_data_stays_unless_the_fused_kernels_work(cupy, eager, monkeypatch, problem):
-    monkeypatch.setattr(guard, "fused_problem", lambda device: problem)
+    monkeypatch.setattr(self_test, "fused_problem", lambda device: problem)
     assert FINCH().fit(X).device_ == "cpu"
 
 
@@ -136,18 +136,24 @@ def test_work_on_a_tensor_runs_on_its_device_and_pytorchs_stream(machine, fused,
 
 
 def test_the_check_names_faults(fused, monkeypatch):
-    index = backend_of(fused.empty(1)).Index
+    index = backend_of(fused.empty(1)).build_index
     exact = index.exact
     monkeypatch.setattr(index, "exact", lambda *job: (r := exact(*job))._replace(cost=2 * r.cost))
     monkeypatch.setattr(index, "filters", lambda *job: [])
-    assert "disagree" in guard.trial(fused.asarray)
+    assert "disagree" in self_test.trial(fused.asarray)
     monkeypatch.setattr(index, "filters", lambda *job: 1 / 0)
-    assert "ZeroDivisionError" in guard.trial(fused.asarray)
+    assert "ZeroDivisionError" in self_test.trial(fused.asarray)
 
 
-@pytest.mark.parametrize(("problem", "count"), [("the kernels failed", 1), (guard.NO_TRITON, 0)])
+@pytest.mark.parametrize(
+    ("problem", "count"), [("the kernels failed", 1), (self_test.NO_TRITON, 0)]
+)
 def test_the_portable_backend_takes_over_with_one_warning(recwarn, monkeypatch, problem, count):
-    monkeypatch.setattr(guard, "fused_problem", lambda device: problem)
+    monkeypatch.setattr(self_test, "fused_problem", lambda device: problem)
     device = 100 + count
-    assert guard.backend_for_gpu(device) is guard.backend_for_gpu(device) is guard.portable
+    assert (
+        self_test.backend_for_gpu(device)
+        is self_test.backend_for_gpu(device)
+        is self_test.array_api
+    )
     assert len(recwarn) == count

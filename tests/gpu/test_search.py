@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import FINCH, linkage, nearest_neighbors
-from gpuclust._backends import backend_of, portable
-from gpuclust._backends.contract import Side
-from gpuclust._model.clusters import Clusters, of_rows, subset
-from gpuclust._model.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
-from gpuclust._search.partners import cost_matrix
+from gpuclust._backends import array_api, backend_of
+from gpuclust._core.clusters import Clusters, from_rows, subset
+from gpuclust._core.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
+from gpuclust._core.search import PointSet
+from gpuclust._neighbors.search import cost_matrix
 from tests.oracles import brute_neighbors, host
 from tests.samples import SHAPES, sample
 
@@ -73,7 +73,7 @@ def awkward_clusters(seed, criterion):
     X = sample(SHAPES[seed // 8 % 8], n, d, seed) * 2.0 ** rng.integers(-40, 40)
     weight = np.exp(rng.choice([3, 20]) * rng.normal(size=n))
     weight = np.ceil(weight) if criterion.cost == DENSITY else weight
-    clusters = subset(of_rows(X, weight), np.arange(n))
+    clusters = subset(from_rows(X, weight), np.arange(n))
     return clusters._replace(
         sse=rng.random(n) * X.std() ** 2, residual=X * 2.0**-53 * rng.random(X.shape)
     )
@@ -84,21 +84,21 @@ def awkward_clusters(seed, criterion):
 def test_no_filter_discards_a_winner(request, backend, seed):
     criterion = CRITERIA[seed % 8]
     clusters = awkward_clusters(seed, criterion)
-    n = len(clusters.rank)
+    n = len(clusters.first_row)
     costs = cost_matrix(clusters, clusters, criterion) + np.diag(np.full(n, np.inf))
-    module = portable
+    module = array_api
     if backend == "cuda":
         clusters = Clusters(*map(request.getfixturevalue("fused").asarray, clusters))
         module = backend_of(clusters.mean)
-    side = Side(clusters, clusters.rank, clusters.rank)
-    index = module.Index(side, criterion)
+    side = PointSet(clusters, clusters.first_row, clusters.first_row)
+    index = module.build_index(side, criterion)
     for search in index.filters(side, None):
-        ids, bounds, floor = map(host, search(side, 4, None))
+        ids, bounds, lower_bound = map(host, search(side, 4, None))
         for row in range(n):
             listed = ids[row][ids[row] >= 0]
             assert (bounds[row, : len(listed)] <= costs[row, listed]).all()
-            assert floor[row] <= np.delete(costs[row], listed).min()
-    few = Side(clusters, clusters.rank[:8], clusters.rank[:8])
+            assert lower_bound[row] <= np.delete(costs[row], listed).min()
+    few = PointSet(clusters, clusters.first_row[:8], clusters.first_row[:8])
     found = index.exact(few, 2, None)
     assert_array_equal(host(found.cost), costs[:8].min(axis=1))
     assert_array_equal(host(found.shortlist.ids)[:, 0], costs[:8].argmin(axis=1))
@@ -120,6 +120,6 @@ def test_duplicates_are_found_whatever_the_hash(fused):
     X[7], X[90] = 0.0, -0.0
     expected = (X[:, None] == X).all(axis=2).argmax(axis=1)
     rows = fused.asarray(X)
-    assert_array_equal(host(backend_of(rows).first_copies(rows)), expected)
+    assert_array_equal(host(backend_of(rows).first_occurrences(rows)), expected)
     colliding = np.zeros(len(X))
-    assert_array_equal(portable.sorting.first_copies_by_hash(X, colliding), expected)
+    assert_array_equal(array_api.sorting.first_occurrences_by_hash(X, colliding), expected)

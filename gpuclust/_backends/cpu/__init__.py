@@ -1,25 +1,32 @@
-"""The tuned backend for NumPy arrays. ``portable`` states each primitive's contract."""
+"""The tuned backend for NumPy arrays."""
 
 import numpy as np
 
-from gpuclust._backends.cpu.copies import first_copies, grouped
-from gpuclust._backends.cpu.exact import largest_magnitude, merge, verify
+from gpuclust._backends.cpu.duplicates import first_occurrences, grouped
+from gpuclust._backends.cpu.index import CpuIndex as build_index
 from gpuclust._backends.cpu.order import spatial_order
-from gpuclust._backends.cpu.pairwise import cross_distances as distances
-from gpuclust._backends.cpu.runs import merge_groups
-from gpuclust._backends.cpu.scan import CpuIndex as Index
+from gpuclust._backends.cpu.pairs import (
+    largest_magnitude,
+    merge,
+    merge_groups,
+    nearest_if_few,
+    verify,
+)
+from gpuclust._native.pairwise import cross_distances as distances
 from gpuclust._typing import HostArray
 
 ON_HOST = True
 FEWEST_TO_ORDER = 4096
 __all__ = [
-    "Index",
+    "FEWEST_TO_ORDER",
+    "build_index",
     "distances",
-    "first_copies",
+    "first_occurrences",
     "grouped",
     "largest_magnitude",
     "merge",
     "merge_groups",
+    "nearest_if_few",
     "put",
     "put_min",
     "select",

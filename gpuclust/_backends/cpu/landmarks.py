@@ -8,22 +8,22 @@ import math
 
 import numpy as np
 
-from gpuclust._backends.contract import SAFETY
-from gpuclust._backends.cpu.lanes import (
-    NARROW,
-    at,
+from gpuclust._core.search import SAFETY
+from gpuclust._jit import kernel
+from gpuclust._native.pairwise import as_columns, padded, squared_gaps
+from gpuclust._native.simd import (
+    F64_LANES,
+    as_unsigned,
     first_lane,
-    keep,
-    larger,
-    least,
     load,
-    smaller,
+    maximum,
+    minimum,
+    reduce_min,
+    select,
     splat,
     store,
 )
-from gpuclust._backends.cpu.pairwise import as_columns, padded, squared_gaps
-from gpuclust._backends.cpu.threads import aligned, in_ranges
-from gpuclust._jit import kernel
+from gpuclust._native.threads import aligned, in_ranges
 from gpuclust._typing import HostArray
 
 
@@ -43,7 +43,7 @@ class Landmarks:
         most = 6 + len(self.columns) // 8  # Beyond this many units, float32 tiles are quicker.
 
         def task(start: int, stop: int) -> None:
-            scratch = np.empty(NARROW)
+            scratch = np.empty(F64_LANES)
             _confirm(rows, guesses, self.columns, self.reach, most, nearest, scratch, start, stop)
 
         in_ranges(task, len(rows), len(rows) * (30 + 3 * d))
@@ -52,10 +52,12 @@ class Landmarks:
 
 @kernel
 def _survey(points: HostArray, columns: HostArray, reach: HostArray, start: int, stop: int) -> None:
-    for first in range(start, stop, NARROW):
+    for first in range(start, stop, F64_LANES):
         for unit in range(len(columns)):
-            for i in range(first, min(first + NARROW, stop)):
-                reach[i, unit] = math.sqrt(least(squared_gaps(columns, unit, points[i]))) * SAFETY
+            for i in range(first, min(first + F64_LANES, stop)):
+                reach[i, unit] = (
+                    math.sqrt(reduce_min(squared_gaps(columns, unit, points[i]))) * SAFETY
+                )
 
 
 @kernel
@@ -72,25 +74,25 @@ def _confirm(
 ) -> None:
     for i in range(start, stop):
         row, guess = rows[i], guesses[i]
-        home = guess // NARROW
+        home = guess // F64_LANES
         lowest, second, units = (
             squared_gaps(columns, home, row),
             splat(math.inf),
             splat(float(home)),
         )
         store(scratch, (0,), lowest)
-        radius = math.sqrt(scratch[at(guess % NARROW)]) + math.sqrt(least(lowest))
+        radius = math.sqrt(scratch[as_unsigned(guess % F64_LANES)]) + math.sqrt(reduce_min(lowest))
         visits = 0
-        for first in range(0, reach.shape[1], NARROW):
+        for first in range(0, reach.shape[1], F64_LANES):
             lanes = load(reach, (guess, first)) <= radius
             while lanes and visits <= most:
                 unit, lanes = first + first_lane(lanes), lanes & (lanes - 1)
                 if unit != home:
                     gaps, visits = squared_gaps(columns, unit, row), visits + 1
-                    units = keep(lowest <= gaps, units, unit)
-                    second, lowest = smaller(second, larger(lowest, gaps)), smaller(lowest, gaps)
-        limit = least(lowest) / SAFETY
+                    units = select(lowest <= gaps, units, unit)
+                    second, lowest = minimum(second, maximum(lowest, gaps)), minimum(lowest, gaps)
+        limit = reduce_min(lowest) / SAFETY
         lanes = lowest <= limit
         unsure = (visits > most) | (lanes & (lanes - 1)) | (second <= limit)
-        unit = int(least(keep(lanes, units, math.inf)))
-        nearest[i] = -1 if unsure else unit * NARROW + first_lane(lanes)
+        unit = int(reduce_min(select(lanes, units, math.inf)))
+        nearest[i] = -1 if unsure else unit * F64_LANES + first_lane(lanes)

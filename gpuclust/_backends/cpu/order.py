@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpuclust._backends.cpu.lanes import NARROW, at
-from gpuclust._backends.cpu.threads import each, thread_count
 from gpuclust._jit import jitable, kernel
+from gpuclust._native.simd import F64_LANES, as_unsigned
+from gpuclust._native.threads import each, thread_count
 from gpuclust._typing import HostArray
 
 _SAMPLE = 32
@@ -37,18 +37,21 @@ def _partition(keys: HostArray, ids: HostArray, start: int, stop: int, pivot: fl
     """Move the keys below the pivot to the front, with no branch; return where they end."""
     end = start
     for place in range(start, stop):
-        key, name = keys[at(place)], ids[at(place)]
-        keys[at(place)], ids[at(place)] = keys[at(end)], ids[at(end)]
-        keys[at(end)], ids[at(end)] = key, name
+        key, name = keys[as_unsigned(place)], ids[as_unsigned(place)]
+        keys[as_unsigned(place)], ids[as_unsigned(place)] = (
+            keys[as_unsigned(end)],
+            ids[as_unsigned(end)],
+        )
+        keys[as_unsigned(end)], ids[as_unsigned(end)] = key, name
         end += key < pivot
     return end
 
 
 @jitable
-def _select(keys: HostArray, ids: HostArray, rank: int) -> None:
-    """Reorder both arrays so that no key before ``rank`` exceeds one from there on."""
+def _select(keys: HostArray, ids: HostArray, middle: int) -> None:
+    """Reorder both arrays so that no key before ``middle`` exceeds one from there on."""
     start, stop, seed = 0, len(keys), len(keys)
-    while start < rank < stop:
+    while start < middle < stop:
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
         size = stop - start
         shift = (seed * (size // 3)) >> 31
@@ -57,9 +60,9 @@ def _select(keys: HostArray, ids: HostArray, rank: int) -> None:
         end = _partition(keys, ids, start, stop, pivot)
         if end == start:
             end = _partition(keys, ids, start, stop, np.nextafter(pivot, np.inf))
-            if end >= rank:
+            if end >= middle:
                 return
-        if end <= rank:
+        if end <= middle:
             start = end
         else:
             stop = end
@@ -77,7 +80,7 @@ def _split(
                 run, values = ids[first : first + size], keys[first : first + size]
                 axis = _widest_axis(points, run, sums)
                 for place in range(len(run)):
-                    values[place] = points[at(run[place]), at(axis)]
+                    values[place] = points[as_unsigned(run[place]), as_unsigned(axis)]
                 _select(values, run, size // 2)
             size //= 2
 
@@ -86,7 +89,7 @@ def spatial_order(points: HostArray, ids: HostArray) -> HostArray:
     """Reorder ids so that each aligned run of a power of two is a cell of a k-d tree."""
     ids, keys = ids.copy(), np.empty(len(ids))
     n, d = len(ids), points.shape[1]
-    leaf = NARROW if d <= 128 else 4 * NARROW
+    leaf = F64_LANES if d <= 128 else 4 * F64_LANES
 
     def split_runs(size: int, least: int) -> None:
         def task(start: int) -> None:

@@ -11,38 +11,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._backends.contract import Side
-from gpuclust._backends.cpu.lanes import WIDE
-from gpuclust._backends.cpu.threads import aligned
 from gpuclust._backends.frame import Frame
+from gpuclust._core.criteria import terms
+from gpuclust._core.search import PointSet
 from gpuclust._jit import kernel, reordering
-from gpuclust._model.criteria import terms
+from gpuclust._native.simd import F32_LANES
+from gpuclust._native.threads import aligned
 from gpuclust._typing import HostArray
 
 UNIT = 2.0**-24
-NORM, BASE, EASE, DOUBT, LENGTH = range(5)
+NORM, OFFSET, INVERSE_WEIGHT, ERROR_BOUND, LENGTH = range(5)
 # Clamping coordinates only brings points closer, so bounds stay true and nothing overflows.
 _CLAMP = 1e10
 
 
 class Panels(NamedTuple):
-    """``p`` panels of ``WIDE`` clusters, one to a lane."""
+    """``p`` panels of ``F32_LANES`` clusters, one to a lane."""
 
-    points: HostArray  # (p, d, WIDE) float32
-    #: (5, p WIDE) float32: the shrunk norm, infinite in spare lanes; the criterion's terms; what
-    #: rounding can add to a squared distance from here, beyond a share of it; the scaled length.
+    points: HostArray  # (p, d, F32_LANES) float32
+    #: (5, p F32_LANES) float32: the shrunk norm, infinite in spare lanes; the criterion's terms;
+    #: what rounding can add to a squared distance from here, beyond a share of it; the scaled
+    #: length.
     terms: HostArray
-    groups: HostArray  # (p WIDE,) int32
+    groups: HostArray  # (p F32_LANES,) int32
     boxes: HostArray  # (p, 2, d) float32
 
 
 def empty_panels(count: int, d: int) -> Panels:
     """Return room for ``count`` clusters."""
-    p = -(-count // WIDE)
+    p = -(-count // F32_LANES)
     return Panels(
-        aligned((p, d, WIDE), np.float32),
-        aligned((5, p * WIDE), np.float32),
-        np.empty(p * WIDE, np.int32),
+        aligned((p, d, F32_LANES), np.float32),
+        aligned((5, p * F32_LANES), np.float32),
+        np.empty(p * F32_LANES, np.int32),
         np.empty((p, 2, d), np.float32),
     )
 
@@ -57,7 +58,7 @@ def _squared_norm(row: HostArray) -> float:
 
 @kernel
 def pack(
-    side: Side,
+    side: PointSet,
     frame: Frame,
     cost: int,
     start: int,
@@ -69,39 +70,39 @@ def pack(
 ) -> None:
     """Round ``side[start:stop]`` into the panels from ``first`` on.
 
-    ``rows`` is (a multiple of WIDE, d) float32, and gets the same points row by row, wrapping
+    ``rows`` is (a multiple of F32_LANES, d) float32, and gets the same points row by row, wrapping
     around. ``rows_only`` leaves out the panels' points and boxes.
 
-    Costs in this frame are the true ones times ``scale^2 x typical ease``.
+    Costs in this frame are the true ones times ``scale^2 x typical inverse_weight``.
     """
     clusters, centre, d = side.clusters, frame.origin, len(frame.origin)
-    scale, typical, residual = frame.scale, frame.typical_ease, frame.residual
+    scale, typical, residual = frame.scale, frame.typical_inverse_weight, frame.residual
     fixed = min(residual / UNIT + 1e-30, 1e30)
     growth = 1.01 * math.expm1(d * UNIT)
-    for offset in range(0, stop - start, WIDE):
-        panel, top = first + offset // WIDE, offset % len(rows)
+    for skipped in range(0, stop - start, F32_LANES):
+        panel, top = first + skipped // F32_LANES, skipped % len(rows)
         low, high = out.boxes[panel, 0], out.boxes[panel, 1]
         for k in range(d):
             low[k], high[k] = math.inf, -math.inf
-        for lane in range(WIDE):
-            place = min(start + offset + lane, stop - 1)
-            i, row, slot = side.ids[place], rows[top + lane], panel * WIDE + lane
+        for lane in range(F32_LANES):
+            place = min(start + skipped + lane, stop - 1)
+            i, row, slot = side.ids[place], rows[top + lane], panel * F32_LANES + lane
             point = clusters.mean[i]
             for k in range(d):
                 row[k] = max(-_CLAMP, min(_CLAMP, (point[k] - centre[k]) * scale))
             for k in range(0 if rows_only else d):
                 low[k], high[k] = min(low[k], row[k]), max(high[k], row[k])
             norm = _squared_norm(row)
-            base, ease = terms(cost, clusters.weight[i], clusters.sse[i])
+            offset, inverse_weight = terms(cost, clusters.weight[i], clusters.sse[i])
             shrunk = norm * (1 - 16 * UNIT) - 2 * fixed
-            out.terms[NORM, slot] = shrunk if place == start + offset + lane else math.inf
-            out.terms[BASE, slot] = min(base * scale * scale * typical, 1e30)
-            out.terms[EASE, slot] = max(ease / typical, 1e-9)
-            out.terms[DOUBT, slot] = 16 * UNIT * norm + 4 * fixed
+            out.terms[NORM, slot] = shrunk if place == start + skipped + lane else math.inf
+            out.terms[OFFSET, slot] = min(offset * scale * scale * typical, 1e30)
+            out.terms[INVERSE_WEIGHT, slot] = max(inverse_weight / typical, 1e-9)
+            out.terms[ERROR_BOUND, slot] = 16 * UNIT * norm + 4 * fixed
             out.terms[LENGTH, slot] = math.sqrt(2 * growth * norm)
             out.groups[slot] = side.groups[place]
-        block, points = rows[top : top + WIDE], out.points[panel]
-        for lane in range(0, 0 if rows_only else WIDE, 4):
+        block, points = rows[top : top + F32_LANES], out.points[panel]
+        for lane in range(0, 0 if rows_only else F32_LANES, 4):
             a, b, c, e = block[lane], block[lane + 1], block[lane + 2], block[lane + 3]
             for k in range(d):
                 column = points[k, lane:]

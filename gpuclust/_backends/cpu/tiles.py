@@ -8,31 +8,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._backends.cpu.lanes import (
-    WIDE,
-    at,
-    first_lane,
-    fma,
-    larger,
-    least,
-    load,
-    smaller,
-    splat,
-    store,
-)
 from gpuclust._backends.cpu.panels import (
-    BASE,
-    DOUBT,
-    EASE,
+    ERROR_BOUND,
+    INVERSE_WEIGHT,
     LENGTH,
     NORM,
+    OFFSET,
     UNIT,
     Panels,
     empty_panels,
 )
-from gpuclust._backends.cpu.threads import aligned
+from gpuclust._core.criteria import pair_cost
 from gpuclust._jit import jitable, kernel
-from gpuclust._model.criteria import pair_cost
+from gpuclust._native.simd import (
+    F32_LANES,
+    as_unsigned,
+    first_lane,
+    fma,
+    load,
+    maximum,
+    minimum,
+    reduce_min,
+    splat,
+    store,
+)
+from gpuclust._native.threads import aligned
 from gpuclust._typing import HostArray
 
 STRIP = 6
@@ -54,12 +54,12 @@ class Block(NamedTuple):
     panels: Panels
     rows: HostArray  # (BLOCK, d) float32
     chosen: HostArray  # (BLOCK + STRIP,) the rows that need the panel at hand
-    products: HostArray  # (STRIP, WIDE) float32
+    products: HostArray  # (STRIP, F32_LANES) float32
 
 
 def empty_block(d: int) -> Block:
     """Return room for a block of queries."""
-    rows, products = np.empty((BLOCK, d), np.float32), aligned((STRIP, WIDE), np.float32)
+    rows, products = np.empty((BLOCK, d), np.float32), aligned((STRIP, F32_LANES), np.float32)
     return Block(empty_panels(BLOCK, d), rows, np.zeros(BLOCK + STRIP, np.int64), products)
 
 
@@ -97,18 +97,23 @@ def _offer(lists: Lists, query: int, place: int, bound: float) -> None:
 def _choose(block: Block, start: int, count: int, targets: Panels, panel: int, lists: Lists) -> int:
     """Store the rows that a panel's box does not rule out, and return their number."""
     queries, box = block.panels, targets.boxes[panel]
-    base = least(load(targets.terms, (BASE, panel * WIDE)))
-    ease = -least(0.0 - load(targets.terms, (EASE, panel * WIDE)))
+    offset = reduce_min(load(targets.terms, (OFFSET, panel * F32_LANES)))
+    inverse_weight = -reduce_min(0.0 - load(targets.terms, (INVERSE_WEIGHT, panel * F32_LANES)))
     shrink, chosen = 1 - 1.01 * (box.shape[1] + 16) * UNIT, 0
-    for first in range(0, count, WIDE):
+    for first in range(0, count, F32_LANES):
         total = splat(np.float32(0))
         for k in range(box.shape[1]):
-            column = load(queries.points, (first // WIDE, k, 0))
-            gap = column - smaller(larger(column, box[0, k]), box[1, k])
+            column = load(queries.points, (first // F32_LANES, k, 0))
+            gap = column - minimum(maximum(column, box[0, k]), box[1, k])
             total = fma(gap, gap, total)
-        d2 = larger(total * shrink - load(queries.terms, (DOUBT, first)), 0.0)
-        bases, eases = load(queries.terms, (BASE, first)), load(queries.terms, (EASE, first))
-        lanes = pair_cost(d2, bases, eases, base, ease) < load(lists.limit, (start + first,))
+        d2 = maximum(total * shrink - load(queries.terms, (ERROR_BOUND, first)), 0.0)
+        offsets, inverse_weights = (
+            load(queries.terms, (OFFSET, first)),
+            load(queries.terms, (INVERSE_WEIGHT, first)),
+        )
+        lanes = pair_cost(d2, offsets, inverse_weights, offset, inverse_weight) < load(
+            lists.limit, (start + first,)
+        )
         while lanes:
             block.chosen[chosen] = first + first_lane(lanes)
             lanes &= lanes - 1
@@ -158,25 +163,30 @@ def sweep(
         if not first <= panel < last:
             continue
         chosen = _choose(block, start, count, targets, panel, lists) if prune else count
-        slot, mirror = panel * WIDE, panel >= mirror_from
+        slot, mirror = panel * F32_LANES, panel >= mirror_from
         for strip in range(0, chosen, STRIP):
             _multiply(block, strip, targets, panel)
             for line in range(min(STRIP, chosen - strip)):
-                row = at(block.chosen[strip + line])
+                row = as_unsigned(block.chosen[strip + line])
                 norms = load(targets.terms, (NORM, slot)) + queries.terms[NORM, row]
                 norms = fma(load(targets.terms, (LENGTH, slot)), -queries.terms[LENGTH, row], norms)
                 bound = fma(load(products, (line, 0)), -2.0, norms)
                 if not plain:
-                    bases = load(targets.terms, (BASE, slot))
-                    eases = load(targets.terms, (EASE, slot))
-                    base, ease = queries.terms[BASE, row], queries.terms[EASE, row]
-                    bound = pair_cost(larger(bound, 0.0), base, ease, bases, eases)
+                    offsets = load(targets.terms, (OFFSET, slot))
+                    inverse_weights = load(targets.terms, (INVERSE_WEIGHT, slot))
+                    offset, inverse_weight = (
+                        queries.terms[OFFSET, row],
+                        queries.terms[INVERSE_WEIGHT, row],
+                    )
+                    bound = pair_cost(
+                        maximum(bound, 0.0), offset, inverse_weight, offsets, inverse_weights
+                    )
                 query = start + block.chosen[strip + line]
-                ours = bound < lists.limit[at(query)]
+                ours = bound < lists.limit[as_unsigned(query)]
                 theirs = bound < load(lists.limit, (slot,)) if mirror else 0
                 if ours | theirs:
                     allowed = load(targets.groups, (slot,)) != queries.groups[row]
-                    store(products, (line, 0), larger(bound, 0.0))
+                    store(products, (line, 0), maximum(bound, 0.0))
                     ours, theirs = ours & allowed, theirs & allowed
                     while ours:
                         lane, ours = first_lane(ours), ours & (ours - 1)

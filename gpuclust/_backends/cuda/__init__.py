@@ -2,23 +2,25 @@
 
 import cupy
 
-from gpuclust._backends.cuda.index import CudaIndex as Index
+from gpuclust._backends.array_api import grouped, largest_magnitude
+from gpuclust._backends.array_api.pairs import nearest_if_few
+from gpuclust._backends.cuda.index import CudaIndex as build_index
 from gpuclust._backends.cuda.order import FEWEST_TO_ORDER, spatial_order
 from gpuclust._backends.cuda.pairs import distances, merge, merge_groups, verify
-from gpuclust._backends.cuda.rows import first_copies
-from gpuclust._backends.portable import grouped, largest_magnitude
+from gpuclust._backends.cuda.rows import first_occurrences
 from gpuclust._typing import Array
 
 ON_HOST = False
 __all__ = [
     "FEWEST_TO_ORDER",
-    "Index",
+    "build_index",
     "distances",
-    "first_copies",
+    "first_occurrences",
     "grouped",
     "largest_magnitude",
     "merge",
     "merge_groups",
+    "nearest_if_few",
     "put",
     "put_min",
     "select",

@@ -11,7 +11,6 @@ from functools import cached_property, partial
 
 import cupy
 
-from gpuclust._backends.contract import FEW_COLUMNS, SAFETY, Filter, Found, Index, Shortlist, Side
 from gpuclust._backends.cuda import launch as launcher
 from gpuclust._backends.cuda.kernels.boxes import FANOUT, Walk
 from gpuclust._backends.cuda.kernels.exact import ExactShape, search_exactly
@@ -23,7 +22,9 @@ from gpuclust._backends.cuda.layout import Layout
 from gpuclust._backends.cuda.order import spatial_order
 from gpuclust._backends.cuda.pairs import verify
 from gpuclust._backends.frame import Frame, frame_of
-from gpuclust._model.criteria import Criterion
+from gpuclust._backends.interface import Filter, Index
+from gpuclust._core.criteria import Criterion
+from gpuclust._core.search import FEW_COLUMNS, SAFETY, Neighbors, PointSet, Shortlist
 from gpuclust._typing import Array
 
 #: Tiles in a block of the float16 filter. Their loads overlap the products before them.
@@ -37,7 +38,7 @@ _SORT_ROWS = 32
 class CudaIndex(Index):
     """Targets that stay rounded, and in order, from one search to the next."""
 
-    def __init__(self, targets: Side, criterion: Criterion) -> None:
+    def __init__(self, targets: PointSet, criterion: Criterion) -> None:
         super().__init__(targets, criterion)
         self.d = targets.clusters.mean.shape[1]
         self.card = launcher.card(targets.ids.device.id)
@@ -56,7 +57,7 @@ class CudaIndex(Index):
         """The frame that both sides are rounded in."""
         return frame_of(self.targets, self.criterion)
 
-    def filters(self, queries: Side, ceiling: Array | None) -> list[Filter]:
+    def filters(self, queries: PointSet, upper_bound: Array | None) -> list[Filter]:
         """Return the filters that suit the distance and the card."""
         in_float32 = partial(self._filter, 0, 0)
         if self.uses_products:
@@ -67,7 +68,7 @@ class CudaIndex(Index):
         return [in_float32] if self.criterion.power in (1, 2, math.inf) else []
 
     def _filter(
-        self, width: int, step: int, queries: Side, k: int, ceiling: Array | None
+        self, width: int, step: int, queries: PointSet, k: int, upper_bound: Array | None
     ) -> Shortlist:
         places = max(4, _next_power_of_two(k))
         rows = max(16, min(128 if width else 64, _LIST_ENTRIES // places))
@@ -75,7 +76,7 @@ class CudaIndex(Index):
         norm = norm_of(self.criterion.power)
         ours = Layout(queries, self.criterion, rows)
         walk = self._walk(ours, run)
-        lists = self._empty_lists(ours, walk, places, ceiling)
+        lists = self._empty_lists(ours, walk, places, upper_bound)
         launch(
             filter_targets,
             (ours.tile_count, lists.width // places),
@@ -88,14 +89,14 @@ class CudaIndex(Index):
         )
         return _sorted(lists, places, 1.0)
 
-    def exact(self, queries: Side, k: int, ceiling: Array | None) -> Found:
+    def exact(self, queries: PointSet, k: int, upper_bound: Array | None) -> Neighbors:
         """Search in float64."""
         places = _next_power_of_two(k)
         span = max(4, _next_power_of_two(self.d))
         shape = ExactShape(self.criterion.cost, norm_of(self.criterion.power), places, 8, 4, span)
         ours = Layout(queries, self.criterion, shape.rows)
         walk = self._walk(ours, 1)
-        lists = self._empty_lists(ours, walk, places, ceiling)
+        lists = self._empty_lists(ours, walk, places, upper_bound)
         launch(
             search_exactly,
             (ours.tile_count, lists.width // places),
@@ -109,7 +110,7 @@ class CudaIndex(Index):
             queries.clusters, queries.ids, self.targets.clusters, shortlist, self.criterion
         )
 
-    def after_merges(self, remaining: Side, changed: Array, removed: Array) -> Index:
+    def after_merges(self, remaining: PointSet, changed: Array, removed: Array) -> Index:
         """Update in place; close the gaps once they are many, and sort again once half are gone."""
         count = remaining.ids.shape[0]
         self.layout.change(self._positions.take(changed), self._positions.take(removed))
@@ -121,7 +122,7 @@ class CudaIndex(Index):
         reorders = 2 * count <= self.count_when_ordered
         if reorders:
             ids = spatial_order(remaining.clusters.mean, ids)
-        index = CudaIndex(Side(remaining.clusters, ids, ids), self.criterion)
+        index = CudaIndex(PointSet(remaining.clusters, ids, ids), self.criterion)
         if not reorders:
             index.count_when_ordered = self.count_when_ordered
             index.frame = self.frame
@@ -145,15 +146,17 @@ class CudaIndex(Index):
         return Walk(queries.boxes(), blocks, coarse, self.d, float(self.criterion.power))
 
     def _empty_lists(
-        self, queries: Layout, walk: Walk, places: int, ceiling: Array | None
+        self, queries: Layout, walk: Walk, places: int, upper_bound: Array | None
     ) -> Lists:
         """Return room for the lists. Few queries are shared among programs, to fill the card."""
         wanted = 4 * self.card.processors // queries.tile_count
         shares = max(1, min(wanted, walk.block_boxes.size, 1024 // places))
         values = cupy.empty((queries.n, shares * places))
         names = cupy.empty(values.shape, cupy.int64)
-        ceilings = values if ceiling is None else ceiling
-        return Lists(values, names, queries.n, shares * places, ceilings, ceiling is not None)
+        upper_bounds = values if upper_bound is None else upper_bound
+        return Lists(
+            values, names, queries.n, shares * places, upper_bounds, upper_bound is not None
+        )
 
 
 def _sorted(lists: Lists, k: int, shrink: float) -> Shortlist:

@@ -4,13 +4,13 @@ import math
 
 import cupy
 
-from gpuclust._backends.contract import Side
 from gpuclust._backends.cuda.kernels.boxes import Boxes, Tiles, fit_boxes
 from gpuclust._backends.cuda.kernels.formulas import for_kernel, norm_of
 from gpuclust._backends.cuda.kernels.rounding import Rounded, round_clusters
 from gpuclust._backends.cuda.launch import launch
 from gpuclust._backends.frame import Frame
-from gpuclust._model.criteria import Criterion
+from gpuclust._core.criteria import Criterion
+from gpuclust._core.search import PointSet
 from gpuclust._typing import Array
 
 _NEVER = -1
@@ -23,7 +23,7 @@ class Layout:
     that have changed are laid out again.
     """
 
-    def __init__(self, side: Side, criterion: Criterion, rows: int, run: int = 1) -> None:
+    def __init__(self, side: PointSet, criterion: Criterion, rows: int, run: int = 1) -> None:
         self.clusters = side.clusters
         self.criterion = criterion
         self.rows = rows

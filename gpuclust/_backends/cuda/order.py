@@ -2,9 +2,9 @@
 
 import cupy
 
-from gpuclust._backends.contract import FEW_COLUMNS
 from gpuclust._backends.cuda.kernels.rows import split_keys
 from gpuclust._backends.cuda.launch import launch
+from gpuclust._core.search import FEW_COLUMNS
 from gpuclust._typing import Array
 
 #: A card searches this many points against each other in less time than it takes to order them.

@@ -1,22 +1,24 @@
 """Verify, merge and measure given pairs of clusters, in one launch each."""
 
+from typing import Any
+
 import cupy
 
-from gpuclust._backends.contract import Found, Shortlist
+from gpuclust._backends.array_api import grouped
 from gpuclust._backends.cuda.kernels.formulas import for_kernel, norm_of
 from gpuclust._backends.cuda.kernels.pairs import distance_matrix, merge_pairs, verify_lists
 from gpuclust._backends.cuda.launch import launch
-from gpuclust._backends.portable import grouped
-from gpuclust._model.clusters import Clusters, subset
-from gpuclust._model.criteria import Criterion
-from gpuclust._model.metrics import rooted
+from gpuclust._core.clusters import Clusters, subset
+from gpuclust._core.criteria import Criterion
+from gpuclust._core.metrics import rooted
+from gpuclust._core.search import Neighbors, Shortlist
 from gpuclust._typing import Array
 
 _VALUES = 256  # of one operand, in a program
 _TILE = 32
 
 
-def _layout(d: int) -> dict[str, int]:
+def _layout(d: int) -> dict[str, Any]:
     """Return how a program reads its pairs: a warp's worth of adjacent columns at a time."""
     span = max(4, 1 << (d - 1).bit_length())
     lanes = min(span, 32)
@@ -25,10 +27,10 @@ def _layout(d: int) -> dict[str, int]:
 
 def verify(
     a: Clusters, queries: Array, b: Clusters, shortlist: Shortlist, criterion: Criterion
-) -> Found:
+) -> Neighbors:
     """Return the cheapest listed target of each query."""
     q, k = shortlist.ids.shape
-    found = Found(cupy.empty(q, cupy.int64), cupy.empty(q), shortlist)
+    found = Neighbors(cupy.empty(q, cupy.int64), cupy.empty(q), shortlist)
     layout = _layout(a.mean.shape[1])
     launch(
         verify_lists,

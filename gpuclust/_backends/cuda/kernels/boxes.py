@@ -1,8 +1,8 @@
 """Bounding boxes, and the walk over them that every search kernel shares.
 
 Boxes are a (2d + 3, count) float64 array: the lower corners, the upper corners negated, and then
-the least base and the greatest ease and weight, those two negated. So the box around several
-boxes is their minimum, and an empty box is all infinite.
+the least offset and the greatest inverse weight and weight, those two negated. So the box around
+several boxes is their minimum, and an empty box is all infinite.
 """
 
 from typing import NamedTuple
@@ -76,9 +76,9 @@ def fit_boxes(
             tl.store(out + columns * stride, low, columns < d)
             tl.store(out + (d + columns) * stride, minus_high, columns < d)
         weight = tl.load(clusters.weight + ids, live, 1.0)
-        base, ease = terms(COST, weight, tl.load(clusters.sse + ids, live, 0.0))
-        tl.store(out + 2 * d * stride, tl.min(tl.where(live, base, INFINITY)))
-        tl.store(out + (2 * d + 1) * stride, tl.min(tl.where(live, -ease, INFINITY)))
+        offset, inverse_weight = terms(COST, weight, tl.load(clusters.sse + ids, live, 0.0))
+        tl.store(out + 2 * d * stride, tl.min(tl.where(live, offset, INFINITY)))
+        tl.store(out + (2 * d + 1) * stride, tl.min(tl.where(live, -inverse_weight, INFINITY)))
         tl.store(out + (2 * d + 2) * stride, tl.min(tl.where(live, -weight, INFINITY)))
 
 
@@ -115,11 +115,18 @@ def _lower_bounds(
         d2 = combined(d2, reduced(powered(gap, walk.power, NORM), 0, NORM), NORM)
     ours += 2 * d * our_stride
     theirs += 2 * d * their_stride
-    their_base = tl.load(theirs)
-    our_ease, their_ease = -tl.load(ours + our_stride), -tl.load(theirs + their_stride)
+    their_offset = tl.load(theirs)
+    our_inverse_weight, their_inverse_weight = (
+        -tl.load(ours + our_stride),
+        -tl.load(theirs + their_stride),
+    )
     weight = -tl.load(ours + 2 * our_stride) - tl.load(theirs + 2 * their_stride)
-    bound = finish(COST, pair_cost(d2, tl.load(ours), our_ease, their_base, their_ease), weight)
-    occupied = (numbers < boxes.size) & (their_base < INFINITY)
+    bound = finish(
+        COST,
+        pair_cost(d2, tl.load(ours), our_inverse_weight, their_offset, their_inverse_weight),
+        weight,
+    )
+    occupied = (numbers < boxes.size) & (their_offset < INFINITY)
     return tl.where(occupied, bound * (1 - 2.0**-20), INFINITY)
 
 

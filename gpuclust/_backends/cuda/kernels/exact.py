@@ -12,7 +12,7 @@ from gpuclust._backends.cuda.kernels.lists import (
     ID_BITS,
     NO_NAME,
     first_entry,
-    load_ceilings,
+    load_upper_bounds,
     precedes,
     store_lists,
 )
@@ -75,7 +75,7 @@ def _visit(block: tl.tensor, lists: tl.tuple, context: tl.tuple, SHAPE: tl.const
     costs = exact_cost(
         (queries, i, targets, j), power, SHAPE.cost, SHAPE.norm, SHAPE.lanes, SHAPE.span
     )
-    names = (tl.load(targets.rank + ids) << ID_BITS) | ids
+    names = (tl.load(targets.first_row + ids) << ID_BITS) | ids
     offered_costs = tl.where(allowed, tl.reshape(costs, TILE), INFINITY)
     offered_names = tl.where(offered_costs < INFINITY, names[None, :], NO_NAME)
     listed_costs, listed_names = _enlist(lists, offered_costs, offered_names)
@@ -94,11 +94,11 @@ def search_exactly(
     out: tl.tuple,
     SHAPE: tl.constexpr,
 ) -> None:
-    """List each query's cheapest targets up to its ceiling, with ties to the lower rank."""
+    """List each query's cheapest targets up to its upper bound, with ties by first row."""
     rows = tl.program_id(0).to(tl.int64) * SHAPE.rows + tl.arange(0, SHAPE.rows)
     ids = tl.load(query_ids + tl.minimum(rows, out.q - 1))
     groups = tl.load(query_groups + rows)
-    costs = tl.broadcast_to(load_ceilings(out, rows)[:, None], (SHAPE.rows, SHAPE.k))
+    costs = tl.broadcast_to(load_upper_bounds(out, rows)[:, None], (SHAPE.rows, SHAPE.k))
     names = tl.full((SHAPE.rows, SHAPE.k), NO_NAME, tl.int64)
     context = (queries, ids, groups, targets, target_tiles, target_groups, walk.power)
     costs, names = visit_blocks(walk, tl.max(costs), (costs, names), context, _visit, SHAPE)

@@ -22,7 +22,7 @@ from gpuclust._backends.cuda.kernels.formulas import (
     pair_cost,
     powered,
 )
-from gpuclust._backends.cuda.kernels.lists import NO_NAME, load_ceilings, store_lists
+from gpuclust._backends.cuda.kernels.lists import NO_NAME, load_upper_bounds, store_lists
 from gpuclust._backends.cuda.kernels.rounding import SLACK
 
 #: Targets in a tile.
@@ -108,7 +108,7 @@ def _may_improve(
     """Say whether any entry could be under its query's limit. Every tile takes this test.
 
     It is ``pair_cost < limit``, multiplied out so that an entry costs a few multiply-adds:
-    ``d2 < (limit - base_a - base_b) (ease_a + ease_b)``.
+    ``d2 < (limit - offset_a - offset_b) (inverse_weight_a + inverse_weight_b)``.
     """
     queries, targets = context.queries, context.targets
     rows = _query_rows(SHAPE)
@@ -119,17 +119,17 @@ def _may_improve(
         weight = tl.load(queries.weight + rows) + tl.max(tl.load(targets.weight + columns))
         room = tl.minimum(room * tl.sqrt(weight), _LARGEST_KEY)
     if SHAPE.cost != DISTANCE and SHAPE.cost != WARD:
-        room -= tl.load(queries.base + rows)
-        base = tl.load(targets.base + columns)[None, :]
+        room -= tl.load(queries.offset + rows)
+        offset = tl.load(targets.offset + columns)[None, :]
     if SHAPE.cost == INTER:
-        excess += base
+        excess += offset
     elif SHAPE.cost != DISTANCE:
-        query_ease = tl.load(queries.ease + rows)
-        ease = tl.load(targets.ease + columns)[None, :]
-        excess -= room[:, None] * ease
+        query_inverse_weight = tl.load(queries.inverse_weight + rows)
+        inverse_weight = tl.load(targets.inverse_weight + columns)[None, :]
+        excess -= room[:, None] * inverse_weight
         if SHAPE.cost != WARD:
-            excess += base * (query_ease[:, None] + ease)
-        room *= query_ease
+            excess += offset * (query_inverse_weight[:, None] + inverse_weight)
+        room *= query_inverse_weight
     return tl.min(tl.min(excess, 1) + tl.load(queries.screen + rows) - room) < 0
 
 
@@ -148,10 +148,10 @@ def _keys(tile: tl.tensor, columns: tl.tensor, context: tl.tuple, SHAPE: tl.cons
     if SHAPE.cost != DISTANCE:
         keys = pair_cost(
             keys,
-            tl.load(queries.base + rows)[:, None],
-            tl.load(queries.ease + rows)[:, None],
-            tl.load(targets.base + columns)[None, :],
-            tl.load(targets.ease + columns)[None, :],
+            tl.load(queries.offset + rows)[:, None],
+            tl.load(queries.inverse_weight + rows)[:, None],
+            tl.load(targets.offset + columns)[None, :],
+            tl.load(targets.inverse_weight + columns)[None, :],
         )
     if SHAPE.cost == DENSITY:
         ours, theirs = tl.load(queries.weight + rows), tl.load(targets.weight + columns)
@@ -235,13 +235,13 @@ def filter_targets(
     out: tl.tuple,
     SHAPE: tl.constexpr,
 ) -> None:
-    """List the targets with the lowest bounds under each query's ceiling. Groups are padded."""
+    """List the targets with the lowest bounds under each query's upper bound. Groups are padded."""
     rows = _query_rows(SHAPE)
-    ceilings = load_ceilings(out, rows)
+    upper_bounds = load_upper_bounds(out, rows)
     if SHAPE.cost == DENSITY:
-        ceilings = tl.sqrt(tl.maximum(ceilings, 0.0))
-    # The limit is a key like any other, whose bound still lies above the ceiling.
-    limit = tl.minimum(ceilings * cost_scale * (1 + 2.0**-12) + 1e-30, _LARGEST_KEY)
+        upper_bounds = tl.sqrt(tl.maximum(upper_bounds, 0.0))
+    # The limit is a key like any other, whose bound still lies above the upper bound.
+    limit = tl.minimum(upper_bounds * cost_scale * (1 + 2.0**-12) + 1e-30, _LARGEST_KEY)
     limit = tl.where(rows < out.q, limit, 0.0).to(tl.float32).to(tl.int32, bitcast=True)
     keys = tl.broadcast_to((limit & ~_low_bits(SHAPE))[:, None], (SHAPE.rows, SHAPE.k))
     positions = tl.full((SHAPE.rows, SHAPE.k), -1, tl.int32)

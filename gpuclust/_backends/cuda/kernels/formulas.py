@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from gpuclust._model import clusters, criteria
-from gpuclust._model.clusters import Clusters
+from gpuclust._core import clusters, criteria
+from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array
 
 INFINITY = tl.constexpr(math.inf)
@@ -54,7 +54,7 @@ class KernelClusters(NamedTuple):
     mean: Array
     residual: Array
     sse: Array
-    rank: Array
+    first_row: Array
     d: int
     residual_stride: int  # 0 if one row stands for all
 

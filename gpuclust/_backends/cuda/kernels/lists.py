@@ -1,7 +1,7 @@
 """The lists that the search kernels write, and their merger into sorted shortlists.
 
 An entry is a float64 value and an int64 name, and entries order by the one and then the other.
-A name has the target's id in its lowest 31 bits, and may have its rank above them.
+A name has the target's id in its lowest 31 bits, and may have its first row above them.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from gpuclust._backends.cuda.kernels.formulas import INFINITY
 from gpuclust._typing import Array
 
 ID_BITS = tl.constexpr(31)
-#: The name in an empty place, whose value is the ceiling.
+#: The name in an empty place, whose value is the upper bound.
 NO_NAME = tl.constexpr(2**62)
 _STEP = tl.constexpr(16)  # entries
 
@@ -25,16 +25,18 @@ class Lists(NamedTuple):
     names: Array  # (q, width)
     q: int
     width: int
-    ceilings: Array  # (q,); it is not read unless ``has_ceilings``
-    has_ceilings: int
+    upper_bounds: Array  # (q,); it is not read unless ``has_upper_bounds``
+    has_upper_bounds: int
 
 
 @triton.jit
-def load_ceilings(lists: tl.tuple, rows: tl.tensor) -> tl.tensor:
-    """Return some queries' ceilings. Rows past the last query have use for nothing."""
+def load_upper_bounds(lists: tl.tuple, rows: tl.tensor) -> tl.tensor:
+    """Return some queries' upper bounds. Rows past the last query have use for nothing."""
     real = rows < lists.q
     return tl.where(
-        real, tl.load(lists.ceilings + rows, real & (lists.has_ceilings > 0), INFINITY), -1.0
+        real,
+        tl.load(lists.upper_bounds + rows, real & (lists.has_upper_bounds > 0), INFINITY),
+        -1.0,
     )
 
 
@@ -93,4 +95,4 @@ def sort_lists(
         tl.store(shortlist.ids + rows * k + place, ids, real)
         tl.store(shortlist.bounds + rows * k + place, value * shrink, real)
         last_value, last_name = value, name
-    tl.store(shortlist.floor + rows, last_value * shrink, real)
+    tl.store(shortlist.lower_bound + rows, last_value * shrink, real)

@@ -34,13 +34,13 @@ def verify_lists(
     LANES: tl.constexpr,
     SPAN: tl.constexpr,
 ) -> None:
-    """Fill in ``found`` from its shortlists of ``k`` places, with ties to the lower rank."""
+    """Fill in ``found`` from its shortlists of ``k`` places, with ties to the lower first row."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     real = rows < q
     i = tl.load(queries + rows, real, 0)
-    partner = tl.full((ROWS,), -1, tl.int64)
+    neighbor = tl.full((ROWS,), -1, tl.int64)
     best = tl.full((ROWS,), INFINITY, tl.float64)
-    best_rank = tl.full((ROWS,), NO_NAME, tl.int64)
+    best_first_row = tl.full((ROWS,), NO_NAME, tl.int64)
     for place in range(k):
         j = tl.load(found.shortlist.ids + rows * k + place, real, -1)
         bound = tl.load(found.shortlist.bounds + rows * k + place, real, INFINITY)
@@ -48,12 +48,12 @@ def verify_lists(
         if tl.max(wanted.to(tl.int32)) > 0:
             j = tl.where(wanted, j, 0)  # The others all read one row, which stays in cache.
             cost = exact_cost((a, i, b, j), power, COST, NORM, LANES, SPAN)
-            rank = tl.load(b.rank + j)
-            better = wanted & precedes(cost, rank, best, best_rank)
-            partner = tl.where(better, j, partner)
+            first_row = tl.load(b.first_row + j)
+            better = wanted & precedes(cost, first_row, best, best_first_row)
+            neighbor = tl.where(better, j, neighbor)
             best = tl.where(better, cost, best)
-            best_rank = tl.where(better, rank, best_rank)
-    tl.store(found.partner + rows, partner, real)
+            best_first_row = tl.where(better, first_row, best_first_row)
+    tl.store(found.neighbor + rows, neighbor, real)
     tl.store(found.cost + rows, best, real)
 
 

@@ -29,9 +29,9 @@ _STEP = tl.constexpr(16)  # columns
 # in the frame passes 1e27, and no product of terms leaves the range of float32.
 _LARGEST_HALF = tl.constexpr(6e4)
 _LARGEST_SINGLE = tl.constexpr(1e7)
-_LARGEST_BASE = tl.constexpr(1e20)
-_LEAST_EASE = tl.constexpr(1e-7)
-_LARGEST_EASE = tl.constexpr(1e9)
+_LARGEST_OFFSET = tl.constexpr(1e20)
+_LEAST_INVERSE_WEIGHT = tl.constexpr(1e-7)
+_LARGEST_INVERSE_WEIGHT = tl.constexpr(1e9)
 _ANYWHERE = tl.constexpr(1e12)  # a move that makes every distance's bound 0
 
 
@@ -43,8 +43,8 @@ class Rounded(NamedTuple):
     screen: Array  # the point's term in the looser test; infinite where there is no cluster
     norm: Array  # its squared length, less what the tensor cores can lose of a product
     move: Array
-    base: Array
-    ease: Array
+    offset: Array
+    inverse_weight: Array
     weight: Array
 
 
@@ -77,10 +77,10 @@ def round_clusters(
             exact = tl.maximum(tl.minimum(exact, LARGEST), -LARGEST)
             point = exact.to(tl.float32).to(out.points.dtype.element_ty)
             if HALF:
-                offsets = positions[:, None] * width + columns
+                addresses = positions[:, None] * width + columns
             else:
-                offsets = columns.to(tl.int64) * out.padded + positions[:, None]
-            tl.store(out.points + offsets, point, columns < width)
+                addresses = columns.to(tl.int64) * out.padded + positions[:, None]
+            tl.store(out.points + addresses, point, columns < width)
             rounded = point.to(tl.float32).to(tl.float64)
             squared_length += tl.sum(rounded * rounded, 1)
             move = combined(move, reduced(powered(exact - rounded, 0.0, NORM), 1, NORM), NORM)
@@ -92,10 +92,10 @@ def round_clusters(
         else:
             move += unseen * d
         weight = tl.load(clusters.weight + ids, live, 1.0)
-        base, ease = terms(COST, weight, tl.load(clusters.sse + ids, live, 0.0))
-        ease = tl.where(live, ease / frame.typical_ease, 1.0)
+        offset, inverse_weight = terms(COST, weight, tl.load(clusters.sse + ids, live, 0.0))
+        inverse_weight = tl.where(live, inverse_weight / frame.typical_inverse_weight, 1.0)
         move = tl.minimum(move * (1 + 2.0**-20) + 1e-12, _ANYWHERE)
-        move = tl.where(ease > _LARGEST_EASE, _ANYWHERE, move)
+        move = tl.where(inverse_weight > _LARGEST_INVERSE_WEIGHT, _ANYWHERE, move)
         if HALF:
             # Tensor cores truncate as they accumulate, by up to two last places a column.
             norm = squared_length * (1 - (d + 16).to(tl.float64) * 2.0**-22)
@@ -109,6 +109,9 @@ def round_clusters(
         tl.store(out.screen + positions, tl.where(live, screen, INFINITY))
         tl.store(out.norm + positions, tl.where(live, norm, INFINITY))
         tl.store(out.move + positions, move)
-        tl.store(out.base + positions, tl.minimum(base * frame.cost_scale, _LARGEST_BASE))
-        tl.store(out.ease + positions, tl.minimum(tl.maximum(ease, _LEAST_EASE), _LARGEST_EASE))
+        tl.store(out.offset + positions, tl.minimum(offset * frame.cost_scale, _LARGEST_OFFSET))
+        tl.store(
+            out.inverse_weight + positions,
+            tl.minimum(tl.maximum(inverse_weight, _LEAST_INVERSE_WEIGHT), _LARGEST_INVERSE_WEIGHT),
+        )
         tl.store(out.weight + positions, tl.minimum(weight, 1e38))

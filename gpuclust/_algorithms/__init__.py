@@ -1,1 +1,0 @@
-"""The algorithms, written against the Array API and the search."""

@@ -1,0 +1,32 @@
+"""The backend in the Array API alone: it serves any library, and is the others' reference."""
+
+from gpuclust._backends.array_api.index import PortableIndex as build_index
+from gpuclust._backends.array_api.index import spatial_order
+from gpuclust._backends.array_api.pairs import (
+    distances,
+    largest_magnitude,
+    merge,
+    merge_groups,
+    nearest_if_few,
+    verify,
+)
+from gpuclust._backends.array_api.sorting import first_occurrences, grouped, put, put_min, select
+
+ON_HOST = False
+FEWEST_TO_ORDER = 2**62
+__all__ = [
+    "FEWEST_TO_ORDER",
+    "build_index",
+    "distances",
+    "first_occurrences",
+    "grouped",
+    "largest_magnitude",
+    "merge",
+    "merge_groups",
+    "nearest_if_few",
+    "put",
+    "put_min",
+    "select",
+    "spatial_order",
+    "verify",
+]

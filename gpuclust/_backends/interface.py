@@ -1,0 +1,112 @@
+"""What every backend provides. Nothing above this package asks which one it has.
+
+A primitive that updates an array returns the result, and may have used up its argument.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from gpuclust._core.clusters import Clusters
+from gpuclust._core.criteria import Criterion
+from gpuclust._core.search import Neighbors, PointSet, Shortlist
+from gpuclust._typing import Array
+
+#: ``filter(queries, k, upper_bound)`` returns shortlists of ``k`` places or more, in low precision.
+#: It may overlook targets that cost more than the query's upper bound, if upper bounds are given.
+Filter: TypeAlias = Callable[[PointSet, int, Array | None], Shortlist]
+
+
+class Index(ABC):
+    """Targets as one backend lays them out for one criterion, to be searched again and again."""
+
+    def __init__(self, targets: PointSet, criterion: Criterion) -> None:
+        self.targets = targets
+        self.criterion = criterion
+
+    @abstractmethod
+    def filters(self, queries: PointSet, upper_bound: Array | None) -> list[Filter]:
+        """Return the filters worth trying, cheapest first. Each gets what the last left open."""
+
+    @abstractmethod
+    def exact(self, queries: PointSet, k: int, upper_bound: Array | None) -> Neighbors:
+        """List each query's ``k`` cheapest targets in float64, by cost and then first row."""
+
+    @abstractmethod
+    def after_merges(self, remaining: PointSet, changed: Array, removed: Array) -> "Index":
+        """Return the index once some targets have changed and others have gone, using this one up.
+
+        Both are given by id. Each target is in a group of its own.
+        """
+
+    def filter_both_ways(
+        self, queries: PointSet, upper_bound: Array | None
+    ) -> tuple[Shortlist, Shortlist] | None:
+        """List targets for the queries, and queries for the targets, if one pass can do both.
+
+        The upper bound is for the targets.
+        """
+        return None
+
+    def nearest_from_guesses(self, rows: Array, guesses: Array | None) -> Array | None:
+        """Return each row's nearest target, or -1 where unsure, if there is a quick way to.
+
+        ``guesses`` are targets that are probably near.
+        """
+        return None
+
+    def regrouped(self, groups: Array) -> "Index":
+        """Return the index with the targets in new groups, using this one up."""
+        return type(self)(self.targets._replace(groups=groups), self.criterion)
+
+
+class Backend(Protocol):
+    """The primitives for one kind of array. Each backend is a package with these names in it."""
+
+    #: Against no more targets than this, putting the queries in spatial order does not repay.
+    FEWEST_TO_ORDER: int
+    #: Whether the compiled host loops can read its arrays where they lie.
+    ON_HOST: bool
+
+    def build_index(self, targets: PointSet, criterion: Criterion) -> Index:
+        """Lay targets out for searching."""
+
+    def spatial_order(self, points: Array, ids: Array) -> Array:
+        """Reorder ids so that runs of them are compact, if that lets this backend prune."""
+
+    def nearest_if_few(self, a: Clusters, b: Clusters, power: float) -> tuple[Array, Array] | None:
+        """Return each of ``a``'s nearest in ``b``, and ``d2``, if an index would not repay."""
+
+    def verify(
+        self, a: Clusters, queries: Array, b: Clusters, shortlist: Shortlist, criterion: Criterion
+    ) -> Neighbors:
+        """Return the cheapest listed target of each query, in float64."""
+
+    def merge(
+        self, clusters: Clusters, left: Array, right: Array, wanted: Array | None = None
+    ) -> Clusters:
+        """Merge each ``right`` cluster, or each wanted one, into its ``left`` one."""
+
+    def merge_groups(self, clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
+        """Return one cluster for each label, given its lowest row, merged in balanced pairs."""
+
+    def distances(self, x: Array, y: Array, power: float, degree: float) -> Array:
+        """Return the matrix of ``d2 ** (1 / degree)``, summing the columns first to last."""
+
+    def first_occurrences(self, rows: Array) -> Array:
+        """Return the lowest row equal to each row."""
+
+    def grouped(self, labels: Array) -> tuple[Array, Array]:
+        """Return the rows in a stable order of label, and the position of each among its own."""
+
+    def largest_magnitude(self, rows: Array) -> float:
+        """Return the largest absolute value, or NaN if there is one."""
+
+    def select(self, *masks: Array) -> list[Array]:
+        """Return where each mask is true."""
+
+    def put(self, target: Array, ids: Array, values: Array) -> Array:
+        """Return ``target`` with ``values`` at ``ids``. Of repeated ids, any one may win."""
+
+    def put_min(self, target: Array, ids: Array, values: Array) -> Array:
+        """Return ``target`` with each entry lowered to the least of the values aimed at it."""

@@ -1,0 +1,1 @@
+"""BIRCH (Zhang, Ramakrishnan and Livny): the CF-tree, its batch form, and calibration."""

@@ -1,0 +1,1 @@
+"""FINCH (Sarfraz, Sharma and Stiefelhagen) in ``levels``, and S-FINCH in ``streaming``."""

@@ -1,0 +1,93 @@
+"""The saved states of the estimators that take all their rows at once."""
+
+import math
+
+import numpy as np
+
+from gpuclust._api.hierarchy import as_tree
+from gpuclust._backends.devices import ArrayOrigin
+from gpuclust._estimators.agglomerative import AgglomerativeClustering
+from gpuclust._estimators.base import FittedRows
+from gpuclust._estimators.finch import FINCH
+from gpuclust._finch.levels import Level, partitions
+from gpuclust._io.record import Record, State
+from gpuclust._io.shared_states import (
+    clusters_state,
+    metric_state,
+    restore_clusters,
+    restore_metric,
+)
+
+
+def agglomerative_state(model: AgglomerativeClustering) -> State:
+    """Return the rows, the tree and its cut."""
+    return _rows_state(model._fitted) | {
+        "linkage_matrix": model.linkage_matrix_,
+        "labels": model.labels_,
+        "n_connected_components": model.n_connected_components_,
+    }
+
+
+def restore_agglomerative(model: AgglomerativeClustering, saved: Record) -> None:
+    """Give a model its fitted attributes."""
+    model._fitted = _restore_rows(saved, model.n_features_in_)
+    n = len(model._fitted.rows)
+    tree = as_tree(saved.floats("linkage_matrix", (n - 1, 4), -math.inf, math.inf))
+    model.linkage_matrix_ = tree
+    model.children_ = tree[:, :2].astype(np.int64)
+    model.distances_ = tree[:, 2].copy()
+    model.n_leaves_ = n
+    model.n_connected_components_ = saved.integer("n_connected_components", 1, n)
+    model.labels_ = saved.integers("labels", (n,), 0, n - 1)
+    model.n_clusters_ = int(model.labels_.max()) + 1
+
+
+def finch_state(model: FINCH) -> State:
+    """Return the rows, the levels and the chosen labels."""
+    if model._chunks is not None:
+        raise TypeError("This FINCH cannot be saved: its rows are in Dask. Store its labels_.")
+    levels = [
+        {"labels": level.labels, "clusters": clusters_state(level.clusters)}
+        for level in model._levels
+    ]
+    recall = None if math.isnan(model.neighbor_recall_) else model.neighbor_recall_
+    return _rows_state(model._fitted) | {
+        "levels": levels,
+        "labels": model._chosen.labels,
+        "neighbor_recall": recall,
+    }
+
+
+def restore_finch(model: FINCH, saved: Record) -> None:
+    """Give a model its fitted attributes."""
+    d = model.n_features_in_
+    model._fitted = _restore_rows(saved, d)
+    model._chunks = None
+    n = len(model._fitted.rows)
+    model._levels = []
+    model.level_sizes_ = []
+    for level in saved.records("levels"):
+        n_below = model.level_sizes_[-1] if model.level_sizes_ else n
+        labels = level.integers("labels", (n,), 0, n_below - 2)
+        used, first_rows = np.unique(labels, return_index=True)
+        level.require(used[-1] == len(used) - 1, "labels", "skips a cluster")
+        clusters = restore_clusters(level.record("clusters"), d, len(used))
+        model._levels.append(Level(labels, clusters._replace(first_row=first_rows)))
+        model.level_sizes_.append(len(used))
+    model.partitions_ = partitions(model._levels, np.arange(n))
+    model.labels_ = saved.integers("labels", (n,), 0, n - 1)
+    model._chosen = Level(model.labels_.copy(), None)
+    model.n_clusters_ = int(model.labels_.max()) + 1
+    measured = saved.has("neighbor_recall")
+    model.neighbor_recall_ = saved.number("neighbor_recall", 0, 1) if measured else math.nan
+
+
+def _rows_state(fitted: FittedRows) -> State:
+    return {"rows": fitted.rows, "metric": metric_state(fitted.metric)}
+
+
+def _restore_rows(saved: Record, d: int) -> FittedRows:
+    metric = restore_metric(saved.record("metric"), d)
+    rows = saved.floats("rows", (d, 0) if metric.name == "precomputed" else (None, d))
+    saved.require(len(rows), "rows", "is empty")
+    return FittedRows(rows, metric, ArrayOrigin())

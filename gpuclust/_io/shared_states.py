@@ -1,0 +1,62 @@
+"""The saved form of what several estimators hold: clusters, a metric and a choice of device."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust._backends.devices import cuda_problem
+from gpuclust._backends.transfer import clusters_to_host
+from gpuclust._core.clusters import Clusters
+from gpuclust._core.metrics import Metric
+from gpuclust._io.record import Record, State
+
+#: Wide of what any stream reaches, yet narrow enough that Ward's costs are finite.
+LIGHTEST, HEAVIEST, LARGEST_SSE = 1e-60, 1e60, 1e250
+LARGEST_FLOAT = sys.float_info.max
+
+
+def clusters_state(clusters: Clusters) -> State:
+    """Return cluster features, in the order that they stand in."""
+    clusters = clusters_to_host(clusters)
+    return {
+        "weight": clusters.weight,
+        "mean": clusters.mean,
+        "residual": np.broadcast_to(clusters.residual, clusters.mean.shape),
+        "sse": clusters.sse,
+    }
+
+
+def restore_clusters(saved: Record, d: int, count: int | None = None) -> Clusters:
+    """Return clusters in ``d`` columns, numbered as they stand."""
+    weight = saved.floats("weight", (count,), LIGHTEST, HEAVIEST)
+    n = len(weight)
+    mean = saved.floats("mean", (n, d))
+    residual = saved.floats("residual", (n, d))
+    return Clusters(weight, mean, residual, saved.floats("sse", (n,), 0, LARGEST_SSE), np.arange(n))
+
+
+def metric_state(metric: Metric) -> State:
+    """Return a metric, with what it has learnt."""
+    return {
+        "name": metric.name,
+        "p": metric.power,
+        "origin": metric.origin,
+        "whitener": metric.whitener,
+    }
+
+
+def restore_metric(saved: Record, d: int) -> Metric:
+    """Return a metric over ``d`` columns."""
+    metric = Metric.named(saved.text("name"), saved.number("p"))
+    if not saved.has("whitener"):
+        return metric
+    shape = (d, d) if metric.name == "mahalanobis" else (d,)
+    whitener = saved.floats("whitener", shape, -LARGEST_FLOAT, LARGEST_FLOAT)
+    return replace(metric, origin=saved.floats("origin", (d,)), whitener=whitener)
+
+
+def usable_device(device: Any) -> Any:
+    """Let a model that asked for a GPU do without, where there is none."""
+    return "auto" if device == "cuda" and cuda_problem() else device

@@ -1,0 +1,207 @@
+"""The float64 search: each query descends the box tree, nearest box first.
+
+It is exact in one pass, for any criterion and any data. It is the fast way where boxes prune
+well, and it settles the queries that float32 tiles leave open.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._core.clusters import Clusters, raised
+from gpuclust._core.criteria import Criterion, finish, pair_cost, terms
+from gpuclust._core.search import SAFETY, Neighbors, PointSet, Shortlist
+from gpuclust._jit import jitable, kernel
+from gpuclust._native.box_tree import INVERSE_WEIGHT, OFFSET, WEIGHT, Tree, build, upper
+from gpuclust._native.clusters import beats, column_cost, exact_cost
+from gpuclust._native.simd import (
+    F64_LANES,
+    Lanes,
+    first_lane,
+    fma,
+    load,
+    maximum,
+    reduce_min,
+    select,
+    splat,
+    sqrt,
+    store,
+)
+from gpuclust._native.threads import in_ranges
+from gpuclust._typing import HostArray
+
+# The tree holds means without residuals, so a query is widened by the most that they can be.
+_RESIDUAL = 2.0**-49
+_DEEPEST = 16
+
+
+class TreeSearch(NamedTuple):
+    """One thread's working memory, and the result of its last walk."""
+
+    ids: HostArray  # (k,) the cheapest targets, by cost and then first row, or -1
+    costs: HostArray  # (k,)
+    span: HostArray  # (2, d) the widened query
+    scratch: HostArray  # (d,)
+    bounds: HostArray  # (depth, 16) the lanes of each unit on the path
+    path: HostArray  # (2, depth) those units, and their lanes still to visit
+
+
+def new_tree_search(d: int, k: int = 1) -> TreeSearch:
+    """Return the memory to list ``k`` targets in ``d`` dimensions."""
+    path = np.empty((2, _DEEPEST), np.int64)
+    bounds = np.empty((_DEEPEST, F64_LANES))
+    return TreeSearch(
+        np.empty(k, np.int64), np.empty(k), np.empty((2, d)), np.empty(d), bounds, path
+    )
+
+
+@jitable
+def _gap(tree: Tree, low: int, high: int, k: int, span: HostArray) -> Lanes:
+    below = load(tree.corners, (low, k, 0)) - span[1, k]
+    return maximum(maximum(below, span[0, k] - load(tree.corners, (high, k, 0))), 0.0)
+
+
+@jitable
+def reach(tree: Tree, unit: int, span: HostArray, power: float) -> Lanes:
+    """Return a lower bound on ``d2`` from a widened query to each lane of a unit."""
+    top, total = upper(tree, unit), splat(0.0)
+    if power == 2:
+        for k in range(span.shape[1]):
+            gap = _gap(tree, unit, top, k, span)
+            total = fma(gap, gap, total)
+    else:
+        for k in range(span.shape[1]):
+            gap = _gap(tree, unit, top, k, span)
+            if power == math.inf:
+                total = maximum(total, gap)
+            else:
+                total = total + (gap if power == 1 else raised(gap, power, sqrt))
+    return total * SAFETY
+
+
+@jitable
+def widen(point: HostArray, span: HostArray) -> None:
+    """Store the box around a mean that its residual, and a target's, cannot leave."""
+    for k in range(len(point)):
+        slack = _RESIDUAL * abs(point[k])
+        span[0, k], span[1, k] = point[k] - slack, point[k] + slack
+
+
+@jitable
+def _enlist(ids: HostArray, costs: HostArray, j: int, cost: float, first_row: HostArray) -> None:
+    place = len(ids)
+    while place and beats(cost, j, costs[place - 1], ids[place - 1], first_row):
+        place -= 1
+        if place + 1 < len(ids):
+            ids[place + 1], costs[place + 1] = ids[place], costs[place]
+    if place < len(ids):
+        ids[place], costs[place] = j, cost
+
+
+@jitable
+def descend(
+    tree: Tree,
+    targets: Clusters,
+    queries: Clusters,
+    i: int,
+    criterion: Criterion,
+    barred: tuple[int, int],
+    upper_bound: float,
+    state: TreeSearch,
+) -> None:
+    """List in ``state`` the cheapest targets of query ``i`` that cost at most ``upper_bound``.
+
+    Targets whose group lies in the closed range ``barred`` are passed over.
+    """
+    ids, costs, span, scratch, bounds, path = state
+    for place in range(len(ids)):
+        ids[place], costs[place] = -1, upper_bound
+    widen(queries.mean[i], span)
+    weight = queries.weight[i]
+    offset, inverse_weight = terms(criterion.cost, weight, queries.sse[i])
+    leaves, unit, depth, limit = len(tree.ids) // F64_LANES, len(tree.parent) - 1, 0, upper_bound
+    while True:
+        offsets, inverse_weights = (
+            load(tree.extremes, (unit, OFFSET, 0)),
+            load(tree.extremes, (unit, INVERSE_WEIGHT, 0)),
+        )
+        bound = pair_cost(
+            reach(tree, unit, span, criterion.power),
+            offset,
+            inverse_weight,
+            offsets,
+            inverse_weights,
+        )
+        bound = finish(criterion.cost, bound, weight + load(tree.extremes, (unit, WEIGHT, 0)))
+        groups = load(tree.groups, (unit, 0))
+        lanes = ((groups < barred[0]) | (groups > barred[1])) & (offsets < math.inf)
+        while True:
+            lanes &= bound <= limit
+            if lanes:
+                lane = first_lane(lanes & (bound <= reduce_min(select(lanes, bound, math.inf))))
+                lanes ^= 1 << lane
+                if unit >= leaves:
+                    break
+                j = tree.ids[unit * F64_LANES + lane]
+                cost = exact_cost(queries, i, targets, j, criterion, scratch)
+                _enlist(ids, costs, j, cost, targets.first_row)
+                limit = costs[len(ids) - 1]
+            elif depth:
+                depth -= 1
+                unit, lanes, bound = path[0, depth], path[1, depth], load(bounds, (depth, 0))
+            else:
+                return
+        path[0, depth], path[1, depth] = unit, lanes
+        store(bounds, (depth, 0), bound)
+        unit, depth = tree.first_child[unit] + lane, depth + 1
+
+
+@kernel
+def _walk(
+    tree: Tree,
+    targets: Clusters,
+    queries: PointSet,
+    criterion: Criterion,
+    found: Neighbors,
+    state: TreeSearch,
+    start: int,
+    stop: int,
+) -> None:
+    ids, bounds, lower_bound = found.shortlist
+    for row in range(start, stop):
+        i, group = queries.ids[row], queries.groups[row]
+        descend(
+            tree, targets, queries.clusters, i, criterion, (group, group), lower_bound[row], state
+        )
+        for place in range(ids.shape[1]):
+            ids[row, place], bounds[row, place] = state.ids[place], state.costs[place] * SAFETY
+        lower_bound[row] = bounds[row, ids.shape[1] - 1]
+        found.neighbor[row] = state.ids[0]
+        found.cost[row] = state.costs[0] if state.ids[0] >= 0 else math.inf
+
+
+def search_tree(
+    queries: PointSet,
+    targets: PointSet,
+    criterion: Criterion,
+    k: int,
+    upper_bound: HostArray | None,
+    tree: Tree | None = None,
+) -> Neighbors:
+    """Return each query's ``k`` cheapest targets, exactly. ``tree`` is over the targets."""
+    tree = tree or build(targets, criterion)
+    q, d = len(queries.ids), targets.clusters.mean.shape[1]
+    lower_bound = np.full(q, math.inf) if upper_bound is None else upper_bound.copy()
+    shortlist = Shortlist(np.empty((q, k), np.int64), np.empty((q, k)), lower_bound)
+    found = Neighbors(np.empty(q, np.int64), np.empty(q), shortlist)
+    # The worst case grows with the dimension until it is a scan of every target.
+    visited = min(len(targets.ids), 64 << min(d // 2, 20))
+    in_ranges(
+        lambda *span: _walk(
+            tree, targets.clusters, queries, criterion, found, new_tree_search(d, k), *span
+        ),
+        q,
+        q * (200 + visited * d * column_cost(criterion.power) / 8),
+    )
+    return found

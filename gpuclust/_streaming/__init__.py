@@ -1,0 +1,1 @@
+"""Bounded summaries of streams: feeding them, windowed HAC, the global step and labelling."""

@@ -1,0 +1,70 @@
+"""Give rows the label of their nearest subcluster, or of their nearest refined centre."""
+
+from collections.abc import Callable
+from functools import partial
+
+from gpuclust._backends import backend_of
+from gpuclust._backends.devices import PerDevice, to_device
+from gpuclust._backends.routing import Job
+from gpuclust._birch.calibration import Scaling
+from gpuclust._birch.cf_tree import leaf_order
+from gpuclust._birch.tree_summary import AssignmentLog, TreeSummary
+from gpuclust._core.arrays import gather
+from gpuclust._core.clusters import from_rows
+from gpuclust._neighbors.nearest import NearestPoints
+from gpuclust._streaming.stream import Summary
+from gpuclust._typing import Array, HostArray
+
+
+class Labeller:
+    """All that is needed to label rows, and so all that is sent to a worker.
+
+    The centres are indexed once, for all the blocks of rows that it labels.
+    """
+
+    def __init__(
+        self, scaling: Scaling | None, centres: HostArray, labels: HostArray | None = None
+    ) -> None:
+        self.scaling = scaling
+        self.centres = centres
+        self.labels = labels  # of the centres; by default, their positions
+        self._searches = PerDevice(partial(_search_on, centres))
+
+    def job(self, n_rows: int) -> Job:
+        """Return what it takes to label some rows, for choosing a device."""
+        return Job(n_rows, *self.centres.shape)
+
+    def scaled(self, rows: Array) -> Array:
+        """Return rows in the centres' space."""
+        return rows if self.scaling is None else self.scaling.applied(rows)
+
+    def label(self, rows: Array, _: int = 0) -> Array:
+        """Return the label of each row's nearest centre."""
+        nearest = self._searches.like(rows).ids(self.scaled(rows))
+        return nearest if self.labels is None else gather(to_device(self.labels, rows), nearest)
+
+    def guided(
+        self, log: AssignmentLog | None, summary: Summary, n: int
+    ) -> Callable[[Array, int], Array]:
+        """Return a function like ``label`` for the ``n`` rows that were logged entering a tree."""
+        m = len(self.centres)
+        if not (log and log.events and isinstance(summary, TreeSummary)):
+            return self.label
+        if m > n / 16:  # Guesses would not repay the distances between all the centres.
+            return self.label
+        guesses = log.ends(leaf_order(summary.tree))
+
+        def label(rows: Array, start: int) -> Array:
+            near = to_device(guesses[start : start + rows.shape[0]], rows)
+            return self._searches.like(rows).ids(self.scaled(rows), near)
+
+        return label
+
+    def distances(self, rows: Array, _: int = 0) -> Array:
+        """Return the distance from each row to each centre."""
+        centres = to_device(self.centres, rows)
+        return backend_of(rows).distances(self.scaled(rows), centres, 2.0, 2.0)
+
+
+def _search_on(centres: HostArray, like: Array) -> NearestPoints:
+    return NearestPoints(from_rows(to_device(centres, like)))

@@ -1,0 +1,1 @@
+"""Turn what users pass into checked arrays and parameters, or say what is wrong."""
