@@ -29,8 +29,8 @@ from gpuclust._finch.levels import (
     default_level_size,
     levels_of,
     partitions,
-    refined,
 )
+from gpuclust._finch.refinement import refined
 from gpuclust._neighbors.approximate import approximate_neighbors, recall
 from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import Array, Device, HostArray

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuclust._core.cluster_ids import inherit_ids
 from gpuclust._estimators.incremental import LazyResults
-from gpuclust._finch.levels import Level, default_level_size, refined
+from gpuclust._finch.levels import Level, default_level_size
+from gpuclust._finch.refinement import refined
 from gpuclust._finch.streaming.hierarchy import Hierarchy
 from gpuclust._finch.streaming.undo import UndoLog
 from gpuclust._neighbors.groups import distinct_rows

@@ -1,20 +1,15 @@
 """FINCH (Sarfraz, Sharma and Stiefelhagen, 2019): link each to its first neighbour, and repeat."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import _progress as progress
-from gpuclust._backends import backend_of
-from gpuclust._backends.memory import require
-from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
+from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._core.arrays import arange, gather, namespace
-from gpuclust._core.clusters import Clusters, from_rows, halving_sum, subset
-from gpuclust._core.criteria import DIRECTION, Criterion
-from gpuclust._core.dendrogram import Merges, empty_merges
-from gpuclust._core.metrics import Metric, directions
-from gpuclust._linkage.greedy.features import merge_greedily
+from gpuclust._core.clusters import Clusters, from_rows, halving_sum
+from gpuclust._core.metrics import Metric
+from gpuclust._finch.siblings import widest_among_siblings
 from gpuclust._neighbors.by_metric import as_points, nearest_costs, paired_distances
 from gpuclust._neighbors.groups import (
     connected_components,
@@ -70,21 +65,7 @@ class Steps:
 
     def widest(self, points: Any, link: Array) -> float:
         """Return the longest distance between points that share a first neighbour."""
-        xp, backend, own = namespace(link), backend_of(link), arange(link.shape[0], link)
-        # A copy of a row adds no length that the link to the original lacks.
-        (distinct,) = backend.select(backend.first_occurrences(points.mean) == own)
-        places, position = backend.grouped(gather(link, distinct))
-        rows, later, gap, longest = (
-            gather(distinct, places),
-            arange(position.shape[0], position),
-            1,
-            0.0,
-        )
-        while (later := gather(later, backend.select(gather(position, later) >= gap)[0])).shape[0]:
-            ends = gather(rows, later), gather(rows, later - gap)
-            lengths = paired_distances(points, ends[0], points, ends[1], self.metric)
-            longest, gap = max(longest, float(to_host(xp.max(lengths)))), gap + 1
-        return longest
+        return widest_among_siblings(points, link, self.metric)
 
 
 def levels_of(
@@ -154,50 +135,3 @@ def default_level_size(levels: list[Clusters], n: int) -> int:
     with np.errstate(over="ignore"):
         jump = variance[1:] / np.maximum(variance[:-1], 1e-300)
     return int(sizes[np.argmax(np.where(sizes[:-1] <= max(n / 20, sizes[-2]), jump, -1))])
-
-
-def refined(
-    rows: Callable[[], Array], own: Array, levels: list[Level], k: int, metric: Metric
-) -> Array:
-    """Return labels for exactly ``k`` clusters.
-
-    Start from the coarsest level that has enough, and keep merging the two closest means.
-    ``rows`` is called only if no level has.
-    """
-    enough = [level for level in levels if level.clusters.mean.shape[0] >= k]
-    if k == 1:
-        return namespace(own).zeros_like(own)
-    labels, clusters = enough[-1] if enough else Level(own, from_rows(rows()))
-    own = np.arange(clusters.mean.shape[0])
-    if len(own) == k:
-        return labels
-    clusters = subset(clusters_to_host(clusters), own)._replace(first_row=own)
-    criterion = Criterion(power=metric.power)
-    if metric.is_angular:
-        unit, length = directions(clusters.mean)
-        clusters = subset(from_rows(unit, np.maximum(clusters.weight * length, 1e-200)), own)
-        criterion = Criterion(placement=DIRECTION)
-    merges = (
-        merge_greedily(clusters, criterion, k)
-        if metric.is_searchable
-        else _by_scipy(clusters, k, metric)
-    )
-    own[merges.right] = merges.left
-    return gather(asarray_like(consecutive_labels(connected_components(own))[0], labels), labels)
-
-
-def _by_scipy(clusters: Clusters, k: int, metric: Metric) -> Merges:
-    weight, mean, m = clusters.weight, clusters.mean, len(clusters.weight)
-    require(8 * m * m, None, f"Refining {m:,} clusters under the metric {metric.name!r}")
-    gaps, merges = metric.between(mean, mean), empty_merges(m - k)
-    np.fill_diagonal(gaps, np.inf)
-    for step in range(m - k):
-        a, b = sorted(divmod(int(gaps.argmin()), m))
-        merges.left[step], merges.right[step] = a, b
-        mean[a] += (mean[b] - mean[a]) * (weight[b] / (weight[a] + weight[b]))
-        weight[a] += weight[b]
-        gaps[b] = gaps[:, b] = np.inf
-        gaps[a] = gaps[:, a] = np.where(
-            np.isinf(gaps[a]), np.inf, metric.between(mean[a : a + 1], mean)[0]
-        )
-    return merges
