@@ -14,6 +14,7 @@ from gpuclust._typing import Array
 
 #: ``filter(queries, k, upper_bound)`` returns shortlists of ``k`` places or more, in low precision.
 #: It may overlook targets that cost more than the query's upper bound, if upper bounds are given.
+#: A list is meant to prove which are the nearest ``k / 2``.
 Filter: TypeAlias = Callable[[PointSet, int, Array | None], Shortlist]
 
 
@@ -81,6 +82,17 @@ class Backend(Protocol):
         self, a: Clusters, queries: Array, b: Clusters, shortlist: Shortlist, criterion: Criterion
     ) -> Neighbors:
         """Return the cheapest listed target of each query, in float64."""
+
+    def k_cheapest(
+        self,
+        a: Clusters,
+        queries: Array,
+        b: Clusters,
+        shortlist: Shortlist,
+        criterion: Criterion,
+        k: int,
+    ) -> tuple[Array, Array]:
+        """Return each query's ``k`` cheapest listed targets, in order, and their costs."""
 
     def merge(
         self, clusters: Clusters, left: Array, right: Array, wanted: Array | None = None

@@ -31,8 +31,7 @@ def take_points(side: PointSet, places: Array) -> PointSet:
 
 def build_index(targets: PointSet, criterion: Criterion) -> Index:
     """Return an index to search again and again."""
-    built: Index = backend_of(targets.ids).build_index(targets, criterion)
-    return built
+    return backend_of(targets.ids).build_index(targets, criterion)
 
 
 def search(
@@ -105,10 +104,15 @@ def _verified(
 
 
 def _shortened(shortlist: Shortlist, k: int) -> Shortlist:
+    """Return the first ``k`` places. Those that are dropped come under the lower bound."""
     if shortlist.ids.shape[1] == k:
         return shortlist
-    parts = shortlist.ids[:, :k], shortlist.bounds[:, :k], shortlist.bounds[:, k]
-    return Shortlist(*(namespace(values).asarray(values, copy=True) for values in parts))
+    xp = namespace(shortlist.ids)
+    return Shortlist(
+        xp.asarray(shortlist.ids[:, :k], copy=True),
+        xp.asarray(shortlist.bounds[:, :k], copy=True),
+        xp.minimum(shortlist.bounds[:, k], shortlist.lower_bound),
+    )
 
 
 def repaired(

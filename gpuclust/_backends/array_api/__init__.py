@@ -4,6 +4,7 @@ from gpuclust._backends.array_api.index import PortableIndex as build_index
 from gpuclust._backends.array_api.index import spatial_order
 from gpuclust._backends.array_api.pairs import (
     distances,
+    k_cheapest,
     largest_magnitude,
     merge,
     merge_groups,
@@ -20,6 +21,7 @@ __all__ = [
     "distances",
     "first_occurrences",
     "grouped",
+    "k_cheapest",
     "largest_magnitude",
     "merge",
     "merge_groups",

@@ -53,6 +53,24 @@ def verify(
     return Neighbors(neighbor, cost, shortlist)
 
 
+def k_cheapest(
+    a: Clusters, queries: Array, b: Clusters, shortlist: Shortlist, criterion: Criterion, k: int
+) -> tuple[Array, Array]:
+    """Return each query's ``k`` cheapest listed targets, in order, and their costs."""
+    xp, (q, width) = namespace(queries), shortlist.ids.shape
+    # Sorting by first row, and then stably by cost, breaks the ties.
+    order = xp.argsort(gather(b.first_row, shortlist.ids), axis=1)
+    ids = xp.take_along_axis(shortlist.ids, order, axis=1)
+    zeros = full(q * width, 0.0, queries)
+    one_each = Shortlist(xp.reshape(ids, (-1, 1)), zeros[:, None], zeros)
+    repeated = xp.reshape(xp.broadcast_to(queries[:, None], ids.shape), (-1,))
+    costs = backend_of(queries).verify(a, repeated, b, one_each, criterion).cost
+    costs = xp.reshape(costs, ids.shape)
+    order = xp.argsort(costs, axis=1, stable=True)[:, :k]
+    costs = xp.take_along_axis(costs, order, axis=1)
+    return xp.where(costs < math.inf, xp.take_along_axis(ids, order, axis=1), -1), costs
+
+
 def merge(clusters: Clusters, left: Array, right: Array, wanted: Array | None = None) -> Clusters:
     """Merge each ``right`` cluster, or each wanted one, into its ``left`` one.
 

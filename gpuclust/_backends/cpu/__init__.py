@@ -6,6 +6,7 @@ from gpuclust._backends.cpu.duplicates import first_occurrences, grouped
 from gpuclust._backends.cpu.index import CpuIndex as build_index
 from gpuclust._backends.cpu.order import spatial_order
 from gpuclust._backends.cpu.pairs import (
+    k_cheapest,
     largest_magnitude,
     merge,
     merge_groups,
@@ -23,6 +24,7 @@ __all__ = [
     "distances",
     "first_occurrences",
     "grouped",
+    "k_cheapest",
     "largest_magnitude",
     "merge",
     "merge_groups",

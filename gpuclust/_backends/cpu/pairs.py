@@ -57,6 +57,56 @@ def verify(
 
 
 @kernel
+def _k_cheapest(
+    a: Clusters,
+    queries: HostArray,
+    b: Clusters,
+    shortlist: Shortlist,
+    criterion: Criterion,
+    out: tuple[HostArray, HostArray],
+    scratch: HostArray,
+    start: int,
+    stop: int,
+) -> None:
+    for row in range(start, stop):
+        ids, costs = out[0][row], out[1][row]
+        last = len(ids) - 1
+        count = 0
+        for place in range(shortlist.ids.shape[1]):
+            j = shortlist.ids[row, place]
+            if count > last and shortlist.bounds[row, place] > costs[last]:
+                break
+            if j < 0:
+                continue
+            cost = exact_cost(a, queries[row], b, j, criterion, scratch)
+            # The bounds come in order, so a cost seldom moves far from the end.
+            slot = min(count, last + 1)
+            while slot and beats(cost, j, costs[slot - 1], ids[slot - 1], b.first_row):
+                slot -= 1
+                if slot < last:
+                    ids[slot + 1], costs[slot + 1] = ids[slot], costs[slot]
+            if slot <= last:
+                ids[slot], costs[slot] = j, cost
+            count += 1
+        for slot in range(count, last + 1):
+            ids[slot], costs[slot] = -1, math.inf
+
+
+def k_cheapest(
+    a: Clusters, queries: HostArray, b: Clusters, shortlist: Shortlist, criterion: Criterion, k: int
+) -> tuple[HostArray, HostArray]:
+    """Return each query's ``k`` cheapest listed targets, in order, and their costs."""
+    q, d = len(queries), a.mean.shape[1]
+    out = np.empty((q, k), np.int64), np.empty((q, k))
+    in_ranges(
+        lambda *span: _k_cheapest(a, queries, b, shortlist, criterion, out, np.empty(d), *span),
+        q,
+        q * k * (10 + d * column_cost(criterion.power)),
+    )
+    return out
+
+
+@kernel
 def _merge(
     clusters: Clusters,
     left: HostArray,

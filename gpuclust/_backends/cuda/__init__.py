@@ -3,7 +3,7 @@
 import cupy
 
 from gpuclust._backends.array_api import grouped, largest_magnitude
-from gpuclust._backends.array_api.pairs import nearest_if_few
+from gpuclust._backends.array_api.pairs import k_cheapest, nearest_if_few
 from gpuclust._backends.cuda.index import CudaIndex as build_index
 from gpuclust._backends.cuda.order import FEWEST_TO_ORDER, spatial_order
 from gpuclust._backends.cuda.pairs import distances, merge, merge_groups, verify
@@ -17,6 +17,7 @@ __all__ = [
     "distances",
     "first_occurrences",
     "grouped",
+    "k_cheapest",
     "largest_magnitude",
     "merge",
     "merge_groups",
