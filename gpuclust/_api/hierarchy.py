@@ -1,6 +1,7 @@
 """``linkage`` and ``cut``."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import check_device, entry_point
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.dendrogram import cut_to, flat_labels, subtree_heights
+from gpuclust._core.cuts import cut_to_large, without_small
+from gpuclust._core.dendrogram import flat_labels, subtree_heights
 from gpuclust._core.linkages import Linkage, linkage_named
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
@@ -18,6 +20,7 @@ from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, r
 from gpuclust._native.pairwise import distance_matrix
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
+from gpuclust._validation.cuts import as_min_size, warn_if_few_large
 
 
 @entry_point
@@ -139,43 +142,72 @@ def _matrix_of(points: HostArray, metric: Metric, rows: HostArray) -> HostArray:
     return reordered_matrix(metric.condensed(points), rows)
 
 
-def cut(Z: Any, n_clusters: int | None = None, *, height: float | None = None) -> Array:
+def cut(
+    Z: Any,
+    n_clusters: int | Iterable[int] | None = None,
+    *,
+    height: float | Iterable[float] | None = None,
+    min_cluster_size: float | None = None,
+) -> Array:
     """Turn a linkage matrix into labels.
 
     Parameters
     ----------
     Z : array of shape (n - 1, 4)
         A linkage matrix, from :func:`linkage` or from SciPy.
-    n_clusters : int, optional
+    n_clusters : int or list of int, optional
         Undo the last merges until exactly this many clusters remain, whatever the ties.
-    height : float, optional
+    height : float or list of float, optional
         Or keep the subtrees that have no merge above this height, as SciPy's ``fcluster`` does.
+    min_cluster_size : int, optional
+        Rows in smaller clusters get the label -1, and ``n_clusters`` counts only the others. The
+        cut is the highest that has so many. If none has, it is one with the most, with a warning.
 
     Returns
     -------
-    array of shape (n,)
+    array of shape (n,), or (n, cuts) for a list
         Labels from 0, which is the cluster that formed last. Single rows come at the end.
 
     Examples
     --------
     >>> cut(linkage([[0.0], [9.0], [1.0]]), 2)
     array([0, 1, 0])
+    >>> Z = linkage([[0.0], [1.0], [8.0], [10.0], [99.0]])
+    >>> cut(Z, [2, 3]).T
+    array([[0, 0, 0, 0, 1],
+           [1, 1, 0, 0, 2]])
+    >>> cut(Z, 2, min_cluster_size=2)
+    array([ 1,  1,  0,  0, -1])
     """
     if (n_clusters is None) == (height is None):
         raise ValueError("Give exactly one of n_clusters and height.")
     tree = as_tree(Z)
-    if height is None:
-        labels = cut_tree(tree, n_clusters)
-    else:
-        labels = flat_labels(tree, subtree_heights(tree) <= inputs.real_number(height, "height"))
+    min_size = as_min_size(min_cluster_size, len(tree) + 1)
+    cut_at, wanted = (cut_tree, n_clusters) if height is None else (_cut_at_height, height)
+    if not isinstance(wanted, list | tuple | range) and getattr(wanted, "ndim", 0) == 0:
+        return ArrayOrigin.of(Z).receive(cut_at(tree, wanted, min_size))
+    if not isinstance(wanted, list | tuple):
+        wanted = to_host(inputs.as_array(wanted)).tolist()
+    labels = np.empty((len(tree) + 1, len(wanted)), np.int64)
+    for column, value in enumerate(wanted):
+        labels[:, column] = cut_at(tree, value, min_size)
     return ArrayOrigin.of(Z).receive(labels)
 
 
-def cut_tree(tree: HostArray, n_clusters: Any) -> HostArray:
+def cut_tree(
+    tree: HostArray, n_clusters: Any, min_size: float | None = None, weight: HostArray | None = None
+) -> HostArray:
     """Return labels for a number of clusters that a user chose."""
     k = inputs.cluster_count(n_clusters, len(tree) + 1)
     inputs.warn_if_few_distinct(k, int(np.count_nonzero(subtree_heights(tree))) + 1)
-    return cut_to(tree, k)
+    labels = cut_to_large(tree, k, min_size, weight)
+    warn_if_few_large(k, int(labels.max()) + 1, min_size)
+    return labels
+
+
+def _cut_at_height(tree: HostArray, height: Any, min_size: float | None) -> HostArray:
+    done = subtree_heights(tree) <= inputs.real_number(height, "height")
+    return without_small(flat_labels(tree, done), min_size)
 
 
 def as_tree(Z: Any) -> HostArray:

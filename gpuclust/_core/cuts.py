@@ -1,0 +1,63 @@
+"""Cuts of a tree in which only clusters of some mass count. Other rows get the label -1."""
+
+import numpy as np
+
+from gpuclust._core.dendrogram import cut_to, subtree_heights
+from gpuclust._jit import kernel
+from gpuclust._typing import HostArray
+
+OUTLIER = -1
+
+
+@kernel
+def _add_up(matrix: HostArray, masses: HostArray) -> None:
+    n = len(matrix) + 1
+    for step in range(len(matrix)):
+        masses[n + step] = masses[int(matrix[step, 0])] + masses[int(matrix[step, 1])]
+
+
+def node_masses(matrix: HostArray, weight: HostArray | None = None) -> HostArray:
+    """Return the mass of each leaf, which is 1 by default, and then of each merge."""
+    masses = np.ones(2 * len(matrix) + 1)
+    if weight is not None:
+        masses[: len(weight)] = weight
+    _add_up(matrix, masses)
+    return masses
+
+
+def without_small(
+    labels: HostArray, min_size: float | None, weight: HostArray | None = None
+) -> HostArray:
+    """Give -1 to the clusters lighter than ``min_size``, and renumber the others in order."""
+    if min_size is None:
+        return labels
+    members = labels != OUTLIER
+    masses = np.bincount(labels[members], None if weight is None else weight[members])
+    is_large = masses >= min_size
+    renumbered = np.where(is_large, np.cumsum(is_large) - 1, OUTLIER)
+    result: HostArray = np.append(renumbered, OUTLIER)[labels]
+    return result
+
+
+def large_counts(matrix: HostArray, masses: HostArray, min_size: float) -> HostArray:
+    """Return how many clusters weigh ``min_size`` or more, in the cuts to 1, 2, 3... clusters."""
+    is_large = (masses >= min_size).astype(np.int64)
+    children = matrix[:, :2].astype(np.int64)
+    gained = is_large[children].sum(axis=1) - is_large[len(matrix) + 1 :]
+    return np.cumsum(np.append(is_large[-1], gained[::-1]))
+
+
+def cut_to_large(
+    matrix: HostArray, n_clusters: int, min_size: float | None, weight: HostArray | None = None
+) -> HostArray:
+    """Label the rows at the highest cut that has so many large clusters, or else the most."""
+    if min_size is None:
+        return cut_to(matrix, n_clusters)
+    counts = large_counts(matrix, node_masses(matrix, weight), min_size)
+    n_parts = int(np.minimum(counts, n_clusters).argmax()) + 1
+    return without_small(cut_to(matrix, n_parts), min_size, weight)
+
+
+def count_at_height(matrix: HostArray, height: float) -> int:
+    """Return the number of subtrees that have no merge above a height."""
+    return int(np.count_nonzero(subtree_heights(matrix) > height)) + 1
