@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from gpuclust import _progress as progress
 from gpuclust._api.hierarchy import cut_tree
-from gpuclust._backends.devices import ArrayOrigin, device_name
+from gpuclust._backends.devices import device_name
 from gpuclust._backends.routing import HOST_JOB, check_device, entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.dendrogram import flat_labels, subtree_heights
@@ -202,15 +202,13 @@ class AgglomerativeClustering(Clusterer):
         With ``metric="precomputed"``, ``X`` holds the distances to the fitted rows.
         """
         check_is_fitted(self)
-        if self._fitted.metric.name != "precomputed":
-            return self._fitted.labels_for(self, X, self.labels_)
-        self._check_namespace(X, self._fitted.origin)
-        distances = inputs.as_distances(X, "X")
-        inputs.check_shape(distances.shape)
-        self._check_columns(X, reset=False)
-        return ArrayOrigin.of(X).receive(
-            to_host(inputs.as_array(self.labels_))[distances.argmin(axis=1)]
-        )
+        return self._fitted.labels_for(self, X, self.labels_)
+
+    @entry_point
+    def score_samples(self, X: Any) -> Array:
+        """Return minus the distance to the nearest fitted row. Lower is more unusual."""
+        check_is_fitted(self)
+        return self._fitted.scores_for(self, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

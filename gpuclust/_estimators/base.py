@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._api.sources import Source, source_of
 from gpuclust._backends.devices import ArrayOrigin, PerDevice, on_device_of, to_device
-from gpuclust._backends.routing import LIGHT_JOB, select_device
+from gpuclust._backends.routing import LIGHT_JOB, Job, select_device
+from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import gather, namespace
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.metrics import Metric
 from gpuclust._neighbors.by_metric import NearestUnder, as_points
-from gpuclust._typing import Array, Device
+from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
 
 
@@ -88,32 +90,65 @@ class FittedRows:
 
     def labels_for(self, model: Clusterer, X: Any, labels: Array) -> Array:
         """Return the label of the fitted row nearest to each row of ``X``."""
+        if self.metric.name == "precomputed":
+            nearest = self._checked_distances(model, X, "predict").argmin(axis=1)
+            return ArrayOrigin.of(X).receive(to_host(inputs.as_array(labels))[nearest])
         source = model._checked_source(X, self.origin)
-        label = _NearestLabel(self, inputs.as_array(labels), model.device).label
-        job = inputs.search_job(source.n, self.rows.shape[0], source.d, self.metric)
-        return source.map(label, model.device, job)
+        search = _NearestRow(self, model.device, inputs.as_array(labels))
+        return source.map(search.label, model.device, self._job(source))
+
+    def scores_for(self, model: Clusterer, X: Any) -> Array:
+        """Return minus the distance from each row of ``X`` to the nearest fitted row."""
+        if self.metric.name == "precomputed":
+            distances = self._checked_distances(model, X, "score_samples")
+            return ArrayOrigin.of(X).receive(0.0 - distances.min(axis=1))
+        source = model._checked_source(X, self.origin, "score_samples")
+        search = _NearestRow(self, model.device)
+        return source.map(search.score, model.device, self._job(source), width=1)[:, 0]
+
+    def _job(self, source: Source) -> Job:
+        return inputs.search_job(source.n, self.rows.shape[0], source.d, self.metric)
+
+    def _checked_distances(self, model: Clusterer, X: Any, method: str) -> HostArray:
+        model._check_namespace(X, self.origin, method)
+        distances = inputs.as_distances(X, "X")
+        inputs.check_shape(distances.shape)
+        model._check_columns(X, reset=False)
+        return distances
 
 
-class _NearestLabel:
-    """Labels one block of rows after another, with one index of the fitted rows."""
+class _NearestRow:
+    """Searches for one block of rows after another, with one index of the fitted rows."""
 
-    def __init__(self, fitted: FittedRows, labels: Array, device: Device) -> None:
+    def __init__(self, fitted: FittedRows, device: Device, labels: Array = None) -> None:
         self.fitted = fitted
-        self.labels = labels
         self.device = device
+        self.labels = PerDevice(partial(to_device, labels))
         self.searches = PerDevice(self._search_on)
 
     def label(self, rows: Array, first_row: int) -> Array:
         """Return the label of the fitted row nearest to each row."""
+        nearest, _ = self._nearest(rows, first_row)
+        with on_device_of(nearest):
+            return gather(self.labels.like(nearest), nearest)
+
+    def score(self, rows: Array, first_row: int) -> Array:
+        """Return, as a column, minus the distance from each row to the nearest fitted row."""
+        _, costs = self._nearest(rows, first_row)
+        with on_device_of(costs):
+            metric = self.fitted.metric
+            return 0.0 - (metric.report(costs) if metric.is_searchable else costs)[:, None]
+
+    def _nearest(self, rows: Array, first_row: int) -> tuple[Array, Array]:
         if isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
             # A block goes to the fitted rows, if they are on a device, and not they to it.
             rows = to_device(rows, select_device(self.fitted.rows, self.device, LIGHT_JOB))
         with on_device_of(rows):
-            search, labels = self.searches.like(rows)
+            search = self.searches.like(rows)
             queries = from_rows(inputs.transformed(rows, search.metric, first_row=first_row))
-            return gather(labels, search.costs(queries)[0])
+            return search.costs(queries)
 
-    def _search_on(self, like: Array) -> tuple[NearestUnder, Array]:
+    def _search_on(self, like: Array) -> NearestUnder:
         metric = self.fitted.metric.moved(lambda array: to_device(array, like))
         points = as_points(from_rows(to_device(self.fitted.rows, like)), metric)
-        return NearestUnder(points, metric), to_device(self.labels, like)
+        return NearestUnder(points, metric)

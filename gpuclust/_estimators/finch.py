@@ -243,3 +243,17 @@ class FINCH(Clusterer):
         options = self._chosen.labels, self._fitted.metric, self.device
         labels = labels_of_nearest(X, self._chunks.array, *options)
         return labels if inputs.is_dask(X) else ArrayOrigin.of(X).receive(labels.compute())
+
+    @entry_point
+    def score_samples(self, X: Any) -> Array:
+        """Return minus the distance to the nearest fitted row. Lower is more unusual."""
+        check_is_fitted(self)
+        if self._chunks is None:
+            return self._fitted.scores_for(self, X)
+        from gpuclust._dask.neighbors import nearest_neighbors
+
+        self._checked_source(X, self._fitted.origin, "score_samples")
+        _, distances = nearest_neighbors(X, self._chunks.array, self._fitted.metric, self.device)
+        if inputs.is_dask(X):
+            return 0.0 - distances
+        return ArrayOrigin.of(X).receive(0.0 - distances.compute())

@@ -139,11 +139,12 @@ class StreamingFINCH(Incremental[HierarchyResults]):
     @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of the nearest row held."""
-        results = self._current
-        if len(results.labels) == 0:
-            raise NotFittedError("All the rows have been removed.")
-        fitted = FittedRows(results.rows, results.hierarchy.metric, results.origin)
-        return fitted.labels_for(self, X, results.labels)
+        return self._held_rows().labels_for(self, X, self._current.labels)
+
+    @entry_point
+    def score_samples(self, X: Any) -> Array:
+        """Return minus the distance to the nearest row held. Lower is more unusual."""
+        return self._held_rows().scores_for(self, X)
 
     @property
     def labels_(self) -> Array:
@@ -189,6 +190,12 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         if results.undo is not None:
             results = self._results = results.rolled_back()
         return results
+
+    def _held_rows(self) -> FittedRows:
+        results = self._current
+        if results.hierarchy.rows.count == 0:
+            raise NotFittedError("All the rows have been removed.")
+        return FittedRows(results.rows, results.hierarchy.metric, results.origin)
 
     def _start_with(self, X: Any, whole: bool) -> Self:
         n_clusters, max_rows = self._checked_sizes()

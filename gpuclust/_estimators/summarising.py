@@ -147,6 +147,16 @@ class Summarising(SummaryAttributes):
         source = self._checked_source(X, self._results.origin)
         return source.map(labeller.label, self.device, labeller.job(source.n))
 
+    @entry_point
+    def score_samples(self, X: Any) -> Array:
+        """Return minus the distance to the nearest subcluster's centre, after any scaling.
+
+        Lower is more unusual. The rows are not learnt.
+        """
+        scorer = self._fitted_results.scorer
+        source = self._checked_source(X, self._results.origin, "score_samples")
+        return source.map(scorer.score, self.device, scorer.job(source.n), width=1)[:, 0]
+
     def _results_after(
         self, stream: Stream, source: Source, params: GlobalParams
     ) -> tuple[SummaryResults, str]:

@@ -12,7 +12,7 @@ from gpuclust._backends.routing import entry_point
 from gpuclust._core.dendrogram import subtree_heights
 from gpuclust._estimators.incremental import LazyResults, if_computed
 from gpuclust._streaming.global_clustering import GlobalClustering, GlobalParams, Lineage
-from gpuclust._streaming.labelling import Labeller
+from gpuclust._streaming.labelling import Labeller, Scorer
 from gpuclust._streaming.refining import Refined
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array, HostArray
@@ -72,6 +72,12 @@ class SummaryResults(LazyResults):
             return Labeller(self.clustering.stream.scaling, self.refined.centres)
         clustering = self.clustering
         return Labeller(clustering.stream.scaling, clustering.subclusters.mean, clustering.labels)
+
+    @property
+    def scorer(self) -> Scorer:
+        """Finds each row's distance to the nearest subcluster."""
+        clustering = self.clustering
+        return Scorer(clustering.stream.scaling, clustering.subclusters, self.params.metric)
 
     def leave_device(self) -> None:
         """Hold nothing on a GPU that the rows only visited, so that a pickle needs none."""

@@ -1,16 +1,18 @@
-"""Give rows the label of their nearest subcluster, or of their nearest refined centre."""
+"""Label rows by their nearest subcluster or refined centre, and score them by the distance."""
 
 from collections.abc import Callable
 from functools import partial
 
 from gpuclust._backends import backend_of
 from gpuclust._backends.devices import PerDevice, to_device
-from gpuclust._backends.routing import Job
+from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._birch.calibration import Scaling
 from gpuclust._birch.cf_tree import leaf_order
 from gpuclust._birch.tree_summary import AssignmentLog, TreeSummary
 from gpuclust._core.arrays import gather
-from gpuclust._core.clusters import from_rows
+from gpuclust._core.clusters import Clusters, from_rows
+from gpuclust._core.metrics import Metric
+from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._neighbors.nearest import NearestPoints
 from gpuclust._streaming.stream import Summary
 from gpuclust._typing import Array, HostArray
@@ -64,6 +66,35 @@ class Labeller:
         """Return the distance from each row to each centre."""
         centres = to_device(self.centres, rows)
         return backend_of(rows).distances(self.scaled(rows), centres, 2.0, 2.0)
+
+
+class Scorer:
+    """Scores rows by their distance to the nearest subcluster, under the global step's metric."""
+
+    def __init__(self, scaling: Scaling | None, subclusters: Clusters, metric: Metric) -> None:
+        self.scaling = scaling
+        self.centres = subclusters.mean
+        self.metric = metric.fitted(subclusters.mean, subclusters.weight)
+        self._searches = PerDevice(partial(_search_under, self.metric, self.centres))
+
+    def job(self, n_rows: int) -> Job:
+        """Return what it takes to score some rows, for choosing a device."""
+        m, d = self.centres.shape
+        return Job(n_rows, m, d, self.metric.power) if self.metric.is_searchable else HOST_JOB
+
+    def score(self, rows: Array, _: int = 0) -> Array:
+        """Return, as a column, minus each row's distance."""
+        search = self._searches.like(rows)
+        metric = search.metric
+        rows = rows if self.scaling is None else self.scaling.applied(rows)
+        _, costs = search.costs(as_points(from_rows(metric.linear(rows)), metric))
+        return 0.0 - (metric.report(costs) if metric.is_searchable else costs)[:, None]
+
+
+def _search_under(metric: Metric, centres: HostArray, like: Array) -> NearestUnder:
+    metric = metric.moved(lambda array: to_device(array, like))
+    points = from_rows(metric.linear(to_device(centres, like)))
+    return NearestUnder(as_points(points, metric), metric)
 
 
 def _search_on(centres: HostArray, like: Array) -> NearestPoints:
