@@ -25,6 +25,14 @@ def device(array: Array) -> Any:
     return "cpu" if isinstance(array, np.ndarray) else array_api_compat.device(array)
 
 
+def rounded_sqrt(values: Array) -> Array:
+    """Return correctly rounded square roots, which PyTorch's are not on the CPU."""
+    xp = namespace(values)
+    if array_api_compat.is_torch_array(values) and values.is_cpu:
+        return xp.asarray(np.sqrt(values.numpy(force=True)), device=values.device)
+    return xp.sqrt(values)
+
+
 def arange(stop: int, like: Array) -> Array:
     """Return the int64 numbers below ``stop``, on the device of another array."""
     xp = namespace(like)

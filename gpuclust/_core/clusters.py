@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._core.arrays import arange, device, namespace
+from gpuclust._core.arrays import arange, device, namespace, rounded_sqrt
 from gpuclust._jit import jitable
 from gpuclust._typing import Array, Operand
 
@@ -149,4 +149,4 @@ def power_sum(differences: Array, power: float) -> Array:
         return halving_sum(differences * differences)
     if math.isinf(power):
         return xp.max(xp.abs(differences), axis=-1)
-    return halving_sum(raised(xp.abs(differences), power, xp.sqrt))
+    return halving_sum(raised(xp.abs(differences), power, rounded_sqrt))

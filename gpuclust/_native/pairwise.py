@@ -1,16 +1,27 @@
 """Whole rows of float64 distances, for the linkages that need a matrix.
 
-Columns are summed first to last, with no fused multiply-add, as in the portable backend.
+Columns are summed first to last, with no fused rounding, as in the portable backend. Only
+``halving_matrix`` sums as the search does.
 """
 
 import math
 
 import numpy as np
 
-from gpuclust._core.clusters import raised
+from gpuclust._core.clusters import Clusters, difference, raised
 from gpuclust._jit import jitable, kernel
 from gpuclust._native.clusters import column_cost
-from gpuclust._native.simd import F64_LANES, Lanes, as_unsigned, load, maximum, splat, sqrt, store
+from gpuclust._native.simd import (
+    F64_LANES,
+    Lanes,
+    as_unsigned,
+    fma,
+    load,
+    maximum,
+    splat,
+    sqrt,
+    store,
+)
 from gpuclust._native.threads import aligned, each, in_ranges
 from gpuclust._typing import HostArray
 
@@ -62,7 +73,7 @@ def _accumulate(total: Lanes, gap: Lanes, power: float) -> Lanes:
 def _rooted(total: Lanes, degree: float) -> Lanes:
     if degree == 2:
         return sqrt(total)
-    return total if degree == 1 else total ** (1 / degree)
+    return total if degree == 1 else raised(total, 1 / degree, sqrt)
 
 
 @kernel
@@ -82,6 +93,9 @@ def distance_rows(
     """
     dimension, last = columns.shape[1], len(ids) - 1
     stride = max(1, 1024 // dimension)  # units that stay in cache while the rows go by
+    # Some processors add and multiply on separate ports, and the adders have twice the work. So
+    # half the differences are multiply-adds, which is exact, by a factor that LLVM cannot fold.
+    minus_one = 0.0 * degree - 1.0
     for start in range(first, len(columns), stride):
         for i in range(0, len(ids), 4):
             j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
@@ -91,7 +105,7 @@ def distance_rows(
                 if power == 2:
                     for axis in range(dimension):
                         column = load(columns, (unit, axis, 0))
-                        ga, gb = column - a[axis], column - b[axis]
+                        ga, gb = fma(column, minus_one, a[axis]), fma(column, minus_one, b[axis])
                         gc, gd = column - c[axis], column - d[axis]
                         sa, sb, sc, sd = sa + ga * ga, sb + gb * gb, sc + gc * gc, sd + gd * gd
                 else:
@@ -118,7 +132,8 @@ def _mirror(matrix: HostArray, start: int, stop: int) -> None:
                     matrix[as_unsigned(i), as_unsigned(j)] = matrix[as_unsigned(j), as_unsigned(i)]
 
 
-def _mirrored(matrix: HostArray) -> HostArray:
+def mirrored(matrix: HostArray) -> HostArray:
+    """Copy the upper triangle to the lower, in place."""
     in_ranges(lambda *span: _mirror(matrix, *span), len(matrix), matrix.size, _BAND)
     return matrix
 
@@ -136,7 +151,61 @@ def distance_matrix(points: HostArray, power: float, degree: float) -> HostArray
     work = n * n * (d * column_cost(power) + 16) / 50
     height = _BAND if work > 1e5 else padded(n)
     each(band, range(0, n, height), work)
-    return _mirrored(matrix) if halve else matrix
+    return mirrored(matrix) if halve else matrix
+
+
+@kernel
+def _halving_rows(
+    points: Clusters,
+    means: HostArray,
+    residuals: HostArray,
+    power: float,
+    terms: HostArray,
+    matrix: HostArray,
+    top: int,
+) -> None:
+    """Fill a band of the upper triangle. ``terms`` is (d, 16) scratch."""
+    d = len(terms)
+    first_half = 1
+    while 2 * first_half < d:
+        first_half *= 2
+    for unit in range(top // F64_LANES, len(means)):
+        for i in range(top, min(top + _BAND, len(matrix), (unit + 1) * F64_LANES)):
+            for k in range(d):
+                mean = load(means, (unit, k, 0))
+                if len(residuals):
+                    residual = load(residuals, (unit, k, 0))
+                    gap = difference(points.mean[i, k], points.residual[i, k], mean, residual)
+                else:
+                    gap = mean - points.mean[i, k]
+                store(
+                    terms, (k, 0), gap * gap if power == 2 else _accumulate(splat(0.0), gap, power)
+                )
+            width = d
+            half = first_half
+            while width > 1:
+                for k in range(width - half):
+                    low = load(terms, (k, 0))
+                    high = load(terms, (k + half, 0))
+                    store(terms, (k, 0), maximum(low, high) if power == math.inf else low + high)
+                width = half
+                half //= 2
+            store(matrix, (i, unit * F64_LANES), load(terms, (0, 0)))
+
+
+def halving_matrix(points: Clusters, power: float) -> HostArray:
+    """Return an (n, padded n) matrix with the search's own ``d2`` above the diagonal."""
+    n, d = points.mean.shape
+    means = as_columns(points.mean)
+    residuals = as_columns(points.residual) if len(points.residual) > 1 else means[:0]
+    matrix = aligned((n, padded(n)), np.float64)
+
+    def band(top: int) -> None:
+        terms = aligned((d, F64_LANES), np.float64)
+        _halving_rows(points, means, residuals, power, terms, matrix, top)
+
+    each(band, range(0, n, _BAND), n * n * d * column_cost(power) / 25)
+    return matrix
 
 
 def cross_distances(x: HostArray, y: HostArray, power: float, degree: float) -> HostArray:
@@ -167,4 +236,4 @@ def expanded(condensed: HostArray, n: int, square: bool) -> HostArray:
     """Return SciPy's condensed distances, or their squares, laid out like ``distance_matrix``."""
     matrix = aligned((n, padded(n)), np.float64)
     in_ranges(lambda *span: _unpack(condensed, square, matrix, *span), n, matrix.size)
-    return _mirrored(matrix)
+    return mirrored(matrix)

@@ -5,10 +5,9 @@ import math
 from gpuclust._backends import backend_of, block_slices
 from gpuclust._backends.pairing import balanced_pairs
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.arrays import arange, full, gather, namespace
-from gpuclust._core.clusters import Clusters, difference, moved, power_sum, subset
+from gpuclust._core.arrays import arange, full, gather, namespace, rounded_sqrt
+from gpuclust._core.clusters import Clusters, difference, moved, power_sum, raised, subset
 from gpuclust._core.criteria import INTRA, Criterion, merge_cost
-from gpuclust._core.metrics import rooted
 from gpuclust._core.search import Neighbors, Shortlist
 from gpuclust._typing import Array
 
@@ -115,7 +114,7 @@ def distances(x: Array, y: Array, power: float, degree: float) -> Array:
     for k in range(x.shape[1]):
         term = power_sum((y[:, k] - x[:, k][:, None])[:, :, None], power)
         total = xp.maximum(total, term) if math.isinf(power) else total + term
-    return rooted(total, degree)
+    return total if degree == 1 else raised(total, 1 / degree, rounded_sqrt)
 
 
 def largest_magnitude(rows: Array) -> float:
