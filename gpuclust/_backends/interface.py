@@ -9,8 +9,9 @@ from typing import Protocol, TypeAlias
 
 from gpuclust._core.clusters import Clusters
 from gpuclust._core.criteria import Criterion
+from gpuclust._core.members import Balls, Members, Reduction
 from gpuclust._core.search import Neighbors, PointSet, Shortlist
-from gpuclust._typing import Array
+from gpuclust._typing import Array, HostArray
 
 #: ``filter(queries, k, upper_bound)`` returns shortlists of ``k`` places or more, in low precision.
 #: It may overlook targets that cost more than the query's upper bound, if upper bounds are given.
@@ -104,6 +105,41 @@ class Backend(Protocol):
 
     def distances(self, x: Array, y: Array, power: float, degree: float) -> Array:
         """Return the matrix of ``d2 ** (1 / degree)``, summing the columns first to last."""
+
+    def cluster_costs(
+        self,
+        points: Array,
+        members: Members,
+        queries: HostArray,
+        targets: HostArray,
+        reduction: Reduction,
+        out: HostArray,
+        places: HostArray,
+    ) -> None:
+        """Write each query's costs with the targets to the start of its row, ``out[places]``."""
+
+    def cluster_matrix(
+        self, points: Array, members: Members, clusters: HostArray, reduction: Reduction
+    ) -> HostArray:
+        """Return the (m, padded m) matrix of costs, with the earlier of each pair as the query.
+
+        The padding is infinite, and the diagonal means nothing.
+        """
+
+    def cheapest_clusters(
+        self,
+        points: Array,
+        members: Members,
+        queries: HostArray,
+        targets: HostArray,
+        reduction: Reduction,
+        k: int,
+        balls: Balls,
+    ) -> Shortlist:
+        """List up to ``k`` cheap other targets for each query, on the host. Targets ascend.
+
+        The lower bound on the rest need not hold for those outside the query's ball.
+        """
 
     def first_occurrences(self, rows: Array) -> Array:
         """Return the lowest row equal to each row."""

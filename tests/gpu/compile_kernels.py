@@ -47,6 +47,7 @@ def launched_variants(architecture, everything):
     from gpuclust._backends import cuda
     from gpuclust._backends.cuda import launch, order
     from gpuclust._core.clusters import from_rows, subset
+    from gpuclust._core.members import Members, Reduction
     from gpuclust._core.search import PointSet
 
     cupy_on_cpu.machine.reset(device_count=1, architecture=architecture)
@@ -61,7 +62,10 @@ def launched_variants(architecture, everything):
                 index.exact(side, k, None)
                 cuda.merge(side.clusters, ids, ids)
                 cuda.distances(rows, rows, criterion.power, 1.0)
-                with mock.patch("gpuclust._backends.cuda.rows.first_copies_by_hash"):
+                members = Members(*np.array([[0], [1], [0], [1]]))._replace(shares=np.ones(1))
+                reduction = Reduction(criterion.power, 1.0, False)
+                cuda.cluster_matrix(rows, members, members.rows, reduction)
+                with mock.patch("gpuclust._backends.cuda.rows.first_occurrences_by_hash"):
                     cuda.first_occurrences(rows)
                 with mock.patch.object(order, "FEWEST_TO_ORDER", 0):
                     cuda.spatial_order(rows, ids)

@@ -2,6 +2,7 @@
 
 from gpuclust._backends.array_api.index import PortableIndex as build_index
 from gpuclust._backends.array_api.index import spatial_order
+from gpuclust._backends.array_api.members import cheapest_clusters, cluster_costs, cluster_matrix
 from gpuclust._backends.array_api.pairs import (
     distances,
     k_cheapest,
@@ -18,6 +19,9 @@ FEWEST_TO_ORDER = 2**62
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_clusters",
+    "cluster_costs",
+    "cluster_matrix",
     "distances",
     "first_occurrences",
     "grouped",

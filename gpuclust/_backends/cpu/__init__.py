@@ -4,6 +4,8 @@ import numpy as np
 
 from gpuclust._backends.cpu.duplicates import first_occurrences, grouped
 from gpuclust._backends.cpu.index import CpuIndex as build_index
+from gpuclust._backends.cpu.member_filter import cheapest_clusters
+from gpuclust._backends.cpu.members import cluster_costs, cluster_matrix
 from gpuclust._backends.cpu.order import spatial_order
 from gpuclust._backends.cpu.pairs import (
     k_cheapest,
@@ -21,6 +23,9 @@ FEWEST_TO_ORDER = 4096
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_clusters",
+    "cluster_costs",
+    "cluster_matrix",
     "distances",
     "first_occurrences",
     "grouped",

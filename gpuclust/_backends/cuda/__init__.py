@@ -5,6 +5,7 @@ import cupy
 from gpuclust._backends.array_api import grouped, largest_magnitude
 from gpuclust._backends.array_api.pairs import k_cheapest, nearest_if_few
 from gpuclust._backends.cuda.index import CudaIndex as build_index
+from gpuclust._backends.cuda.members import cheapest_clusters, cluster_costs, cluster_matrix
 from gpuclust._backends.cuda.order import FEWEST_TO_ORDER, spatial_order
 from gpuclust._backends.cuda.pairs import distances, merge, merge_groups, verify
 from gpuclust._backends.cuda.rows import first_occurrences
@@ -14,6 +15,9 @@ ON_HOST = False
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_clusters",
+    "cluster_costs",
+    "cluster_matrix",
     "distances",
     "first_occurrences",
     "grouped",
