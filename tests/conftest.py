@@ -15,7 +15,8 @@ from gpuclust import _backends
 from gpuclust._backends.devices import cuda_problem
 from gpuclust._cli.main import main
 from gpuclust._linkage import reciprocal_nn
-from gpuclust._linkage.greedy import features, members
+from gpuclust._linkage.greedy import features
+from gpuclust._linkage.pairwise import stages
 
 # These hold no examples, and import packages that a GPU machine may lack.
 collect_ignore = ["cupy_on_cpu", "strategies.py"]
@@ -57,7 +58,8 @@ def large_routes(monkeypatch):
     """Send small inputs down the routes that large ones take, in many blocks."""
     monkeypatch.setattr(reciprocal_nn, "FEW", 4)
     monkeypatch.setattr(features, "_SMALL", 0)
-    monkeypatch.setattr(members, "_SMALL", 0)
+    monkeypatch.setattr(stages, "SMALL", 0)
+    monkeypatch.setattr(stages, "matrix_size", lambda n, d, criterion: max(n // 8, 1))
     monkeypatch.setattr(_backends, "HOST_BLOCK", 1 << 14)
 
 

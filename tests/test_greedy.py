@@ -7,8 +7,8 @@ from gpuclust._core.clusters import from_rows, subset
 from gpuclust._core.criteria import WARD, Criterion
 from gpuclust._linkage.greedy.bounds import merge_under_bounds
 from gpuclust._linkage.greedy.matrix import COSTS, merge_in_matrix
-from gpuclust._linkage.greedy.members import merge_rows
 from gpuclust._linkage.greedy.tree import merge_in_tree
+from gpuclust._linkage.pairwise.stages import merge_rows
 from gpuclust._native.pairwise import expanded
 from tests.samples import col, sample
 

@@ -32,7 +32,10 @@ def test_every_merge_is_a_cheapest_pair(any_route, method, X):
     assert_greedy(linkage(X, method), X, method)
 
 
-@given(X=tables(90), method=st.sampled_from(["single", "complete", "ward", "inter", "intra"]))
+@given(
+    X=tables(90),
+    method=st.sampled_from(["single", "complete", "average", "weighted", "ward", "inter", "intra"]),
+)
 def test_backends_agree_to_the_bit(strict, large_routes, X, method):
     assert_array_equal(host(linkage(strict(X), method)), linkage(X, method))
 

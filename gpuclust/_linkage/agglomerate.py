@@ -9,7 +9,7 @@ from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._core.arrays import gather, namespace
 from gpuclust._core.callables import takes_tables
-from gpuclust._core.clusters import Clusters, from_rows, subset
+from gpuclust._core.clusters import Clusters, from_rows, readonly_subset, subset
 from gpuclust._core.criteria import REDUCIBLE, SUM
 from gpuclust._core.dendrogram import Merges, concatenate_merges, linkage_matrix
 from gpuclust._core.linkages import LINKAGES, Linkage
@@ -19,9 +19,8 @@ from gpuclust._linkage.boruvka import spanning_tree
 from gpuclust._linkage.boruvka_host import single_linkage
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
-from gpuclust._linkage.greedy.members import merge_rows
-from gpuclust._linkage.matrix_rounds import merge_on_device
-from gpuclust._native.pairwise import distance_matrix
+from gpuclust._linkage.pairwise.stages import merge_rows
+from gpuclust._native.pairwise import halving_matrix
 from gpuclust._neighbors.by_metric import check_separation
 from gpuclust._neighbors.duplicates import first_duplicates
 from gpuclust._neighbors.nearest import nearest_among
@@ -33,7 +32,9 @@ def linkage_job(n: int, d: int, method: Linkage, metric: Metric) -> Job:
     one_at_a_time = method.on_means and method.criterion.cost not in REDUCIBLE
     if not metric.is_searchable or one_at_a_time or n <= reciprocal_nn.FEW:
         return HOST_JOB
-    return Job(n, n, d, metric.power, searches=3.0)
+    by_search = method.on_means or method.name == "single" or metric.power != 2
+    # The others compute every distance in float64, which takes as long as many filtered searches.
+    return Job(n, n, d, metric.power, searches=3.0 if by_search else 12.0)
 
 
 def tree_of_rows(
@@ -132,9 +133,8 @@ def merge_clusters(
     else:
         criterion = method.criterion._replace(power=metric.power)
         points, weight = gather(clusters.mean, ids), gather(clusters.weight, ids)
-        route = merge_rows if backend_of(points).ON_HOST else merge_on_device
-        merges = route(points, weight, criterion, metric.degree, budget).renamed(to_host(ids))
-        merges = method._replace(factor=metric.factor).finished(merges, n)
+        merges = merge_rows(points, weight, criterion, metric.degree, budget).renamed(to_host(ids))
+        merges = merges._replace(cost=merges.cost * metric.factor)
     return concatenate_merges([*copies, merges])
 
 
@@ -170,6 +170,8 @@ def merge_means(
 def _single(points: Clusters, ids: Array, power: float) -> Merges:
     if ids.shape[0] > reciprocal_nn.FEW:
         return spanning_tree(points, ids, power)
-    matrix = distance_matrix(to_host(gather(points.mean, ids)), power, 1.0)
+    if ids.shape[0] < points.mean.shape[0]:
+        points = readonly_subset(points, ids)
+    matrix = halving_matrix(clusters_to_host(points), power)
     starts = np.arange(len(matrix)) * (matrix.shape[1] + 1) + 1
     return single_linkage(matrix.reshape(-1), starts).renamed(to_host(ids))

@@ -22,7 +22,7 @@ from gpuclust._linkage.boruvka_host import single_linkage
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._linkage.greedy.graph import merge_along
-from gpuclust._linkage.greedy.members import merge_rows
+from gpuclust._linkage.pairwise.stages import merge_rows
 from gpuclust._neighbors.search import pair_costs
 from gpuclust._typing import HostArray
 

@@ -93,7 +93,7 @@ def _(put, _, method):
 
 @route("linkage under a budget", "complete", "average")
 def _(put, _, method):
-    return [linkage(put(X), method, "cityblock", memory_budget=3e4)]
+    return [linkage(put(X), method, "cityblock", memory_budget=11_000)]
 
 
 @route("FINCH", "mean", "mean_of_means", "prototype", "prototype_of_means")
@@ -215,6 +215,8 @@ def small_routes(monkeypatch):
     monkeypatch.setattr("gpuclust._neighbors.approximate._SAMPLE", 40)
     monkeypatch.setattr("gpuclust._streaming.windowed_hac.SMALL", 32)
     monkeypatch.setattr("gpuclust._finch.streaming.level.MANY", 16)
+    monkeypatch.setattr("gpuclust._linkage.pairwise.stages.SMALL", 32)
+    monkeypatch.setattr("gpuclust._linkage.pairwise.stages.matrix_size", lambda *_: 30)
 
 
 @pytest.mark.parametrize("backend", ["fused", "portable"])

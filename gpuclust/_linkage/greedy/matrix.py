@@ -136,17 +136,13 @@ def _prefetch(row: HostArray, scratch: HostArray) -> None:
 
 
 @jitable
-def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
-    """Replay, in a slot's row, the merges since it was last read."""
-    row = rows.matrix[rows.row[slot]]
+def replay(rows: Rows, queue: Queue, row: HostArray, first_step: int, stop_step: int) -> None:
+    """Apply some of the logged merges to the entries of a row."""
     left = queue.log.left
     right = queue.log.right
     scale = 1 - _SLACK if rows.entries == BOUNDS else 1.0
     complete = rows.criterion.placement == COMPLETE
-    missed = queue.counters[LOGGED] - rows.replayed[slot]
-    if len(row) > _COLD and missed > len(row) // 256:
-        _prefetch(row, rows.costs)
-    for step in range(rows.replayed[slot], queue.counters[LOGGED]):
+    for step in range(first_step, stop_step):
         kept = as_unsigned(left[as_unsigned(step)])
         freed = as_unsigned(right[as_unsigned(step)])
         if complete:
@@ -156,6 +152,31 @@ def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
             shift = rows.steps[as_unsigned(step), SHIFT]
             row[kept] = _blend(row[kept], row[freed], share, shift, scale)
         row[freed] = math.inf
+
+
+@jitable
+def blend_rows(rows: Rows, step: int, kept: HostArray, freed: HostArray, out: HostArray) -> None:
+    """Write the row of the cluster that a merge forms, from its two parts' rows."""
+    share = rows.steps[step, SHARE]
+    shift = rows.steps[step, SHIFT]
+    scale = 1 - _SLACK if rows.entries == BOUNDS else 1.0
+    for j in range(0, len(out), F64_LANES):
+        left = load(kept, (j,))
+        right = load(freed, (j,))
+        if rows.criterion.placement == COMPLETE:
+            store(out, (j,), maximum(left, right))
+        else:
+            store(out, (j,), _blend(left, right, share, shift, scale))
+
+
+@jitable
+def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
+    """Replay, in a slot's row, the merges since it was last read."""
+    row = rows.matrix[rows.row[slot]]
+    missed = queue.counters[LOGGED] - rows.replayed[slot]
+    if len(row) > _COLD and missed > len(row) // 256:
+        _prefetch(row, rows.costs)
+    replay(rows, queue, row, rows.replayed[slot], queue.counters[LOGGED])
     row[slot] = math.inf
     rows.replayed[slot] = queue.counters[LOGGED]
 
@@ -247,26 +268,17 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
     if rows.entries == BOUNDS:
         d2 = absorb(clusters, kept, clusters, freed, criterion.placement, rows.scratch)
         d2 *= 1 + _SLACK
-        scale = 1 - _SLACK
     else:
         d2 = kept_row[freed] if rows.entries == CENTRES else 0.0
-        scale = 1.0
         sse[kept] = merge_cost(INTRA, d2, weight[kept], sse[kept], weight[freed], sse[freed])
         weight[kept] += weight[freed]
     # A share of exactly 0 or 1 would turn an infinite entry into NaN.
     share = min(max(share, 1e-300), 1 - 2.0**-53)
     # No two entries bound the distance to a sum, so those are shifted down until they say nothing.
     shift = 1e290 if criterion.placement == SUM else centre_shift(share, d2)
-    if rows.row[kept] >= 0:
-        for j in range(0, len(kept_row), F64_LANES):
-            left = load(kept_row, (j,))
-            right = load(freed_row, (j,))
-            if criterion.placement == COMPLETE:
-                store(kept_row, (j,), maximum(left, right))
-            else:
-                store(kept_row, (j,), _blend(left, right, share, shift, scale))
     rows.steps[step, SHARE] = share
     rows.steps[step, SHIFT] = shift
+    blend_rows(rows, step, kept_row, freed_row, kept_row)
     rows.terms[WEIGHT, kept] = weight[kept]
     rows.terms[OFFSET, kept], rows.terms[INVERSE_WEIGHT, kept] = terms(
         criterion.cost, weight[kept], sse[kept]
@@ -310,13 +322,12 @@ def catch_up(rows: Rows, queue: Queue, slots: HostArray) -> None:
 
 @kernel
 def impose(rows: Rows, queue: Queue, given: Merges) -> None:
-    """Make merges that were decided elsewhere. Either every slot has a row, or none has."""
+    """Make merges that were decided elsewhere."""
     for step in range(len(given.cost)):
         kept = given.left[step]
         freed = given.right[step]
-        if rows.row[kept] >= 0:
-            _catch_up(rows, queue, kept)
-            _catch_up(rows, queue, freed)
+        _catch_up(rows, queue, kept)
+        _catch_up(rows, queue, freed)
         enter(queue, kept, freed, 0.0)
         _join(rows, queue, kept)
 
