@@ -10,30 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._core.clusters import Clusters, raised
-from gpuclust._core.criteria import Criterion, finish, pair_cost, terms
+from gpuclust._core.criteria import DISTANCE, Criterion, finish, pair_cost, terms
 from gpuclust._core.search import SAFETY, Neighbors, PointSet, Shortlist
 from gpuclust._jit import jitable, kernel
 from gpuclust._native.box_tree import INVERSE_WEIGHT, OFFSET, WEIGHT, Tree, build, upper
 from gpuclust._native.clusters import beats, column_cost, exact_cost
-from gpuclust._native.simd import (
-    F64_LANES,
-    Lanes,
-    first_lane,
-    fma,
-    load,
-    maximum,
-    reduce_min,
-    select,
-    splat,
-    sqrt,
-    store,
+from gpuclust._native.descent import (
+    Path,
+    is_leaf,
+    lowest_lane,
+    new_path,
+    next_unit,
+    push,
+    root,
+    used_lanes,
 )
+from gpuclust._native.simd import F64_LANES, Lanes, fma, load, maximum, splat, sqrt
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
 
 # The tree holds means without residuals, so a query is widened by the most that they can be.
 _RESIDUAL = 2.0**-49
-_DEEPEST = 16
 
 
 class TreeSearch(NamedTuple):
@@ -43,17 +40,12 @@ class TreeSearch(NamedTuple):
     costs: HostArray  # (k,)
     span: HostArray  # (2, d) the widened query
     scratch: HostArray  # (d,)
-    bounds: HostArray  # (depth, 16) the lanes of each unit on the path
-    path: HostArray  # (2, depth) those units, and their lanes still to visit
+    path: Path
 
 
 def new_tree_search(d: int, k: int = 1) -> TreeSearch:
     """Return the memory to list ``k`` targets in ``d`` dimensions."""
-    path = np.empty((2, _DEEPEST), np.int64)
-    bounds = np.empty((_DEEPEST, F64_LANES))
-    return TreeSearch(
-        np.empty(k, np.int64), np.empty(k), np.empty((2, d)), np.empty(d), bounds, path
-    )
+    return TreeSearch(np.empty(k, np.int64), np.empty(k), np.empty((2, d)), np.empty(d), new_path())
 
 
 @jitable
@@ -100,6 +92,12 @@ def _enlist(ids: HostArray, costs: HostArray, j: int, cost: float, first_row: Ho
 
 
 @jitable
+def _allowed_lanes(tree: Tree, unit: int, barred: tuple[int, int]) -> int:
+    groups = load(tree.groups, (unit, 0))
+    return int(((groups < barred[0]) | (groups > barred[1])) & used_lanes(tree, unit))
+
+
+@jitable
 def descend(
     tree: Tree,
     targets: Clusters,
@@ -114,47 +112,34 @@ def descend(
 
     Targets whose group lies in the closed range ``barred`` are passed over.
     """
-    ids, costs, span, scratch, bounds, path = state
+    ids, costs, span, scratch, path = state
     for place in range(len(ids)):
-        ids[place], costs[place] = -1, upper_bound
+        ids[place] = -1
+        costs[place] = upper_bound
     widen(queries.mean[i], span)
     weight = queries.weight[i]
     offset, inverse_weight = terms(criterion.cost, weight, queries.sse[i])
-    leaves, unit, depth, limit = len(tree.ids) // F64_LANES, len(tree.parent) - 1, 0, upper_bound
-    while True:
-        offsets, inverse_weights = (
-            load(tree.extremes, (unit, OFFSET, 0)),
-            load(tree.extremes, (unit, INVERSE_WEIGHT, 0)),
-        )
-        bound = pair_cost(
-            reach(tree, unit, span, criterion.power),
-            offset,
-            inverse_weight,
-            offsets,
-            inverse_weights,
-        )
-        bound = finish(criterion.cost, bound, weight + load(tree.extremes, (unit, WEIGHT, 0)))
-        groups = load(tree.groups, (unit, 0))
-        lanes = ((groups < barred[0]) | (groups > barred[1])) & (offsets < math.inf)
-        while True:
-            lanes &= bound <= limit
-            if lanes:
-                lane = first_lane(lanes & (bound <= reduce_min(select(lanes, bound, math.inf))))
-                lanes ^= 1 << lane
-                if unit >= leaves:
-                    break
+    limit = upper_bound
+    unit, depth = root(tree), 0
+    while unit >= 0:
+        bound = reach(tree, unit, span, criterion.power)
+        if criterion.cost != DISTANCE:
+            offsets = load(tree.extremes, (unit, OFFSET, 0))
+            inverse_weights = load(tree.extremes, (unit, INVERSE_WEIGHT, 0))
+            bound = pair_cost(bound, offset, inverse_weight, offsets, inverse_weights)
+            bound = finish(criterion.cost, bound, weight + load(tree.extremes, (unit, WEIGHT, 0)))
+        lanes = _allowed_lanes(tree, unit, barred) & (bound <= limit)
+        if is_leaf(tree, unit):
+            while lanes:
+                lane = lowest_lane(lanes, bound)
                 j = tree.ids[unit * F64_LANES + lane]
                 cost = exact_cost(queries, i, targets, j, criterion, scratch)
                 _enlist(ids, costs, j, cost, targets.first_row)
                 limit = costs[len(ids) - 1]
-            elif depth:
-                depth -= 1
-                unit, lanes, bound = path[0, depth], path[1, depth], load(bounds, (depth, 0))
-            else:
-                return
-        path[0, depth], path[1, depth] = unit, lanes
-        store(bounds, (depth, 0), bound)
-        unit, depth = tree.first_child[unit] + lane, depth + 1
+                lanes = (lanes ^ (1 << lane)) & (bound <= limit)
+        else:
+            depth = push(path, depth, unit, lanes, bound)
+        unit, depth = next_unit(tree, path, depth, limit, False)
 
 
 @kernel

@@ -13,7 +13,16 @@ from gpuclust._finch.streaming.nodes import CHANGED, CLEAN, DEAD, N_USED, Nodes
 from gpuclust._jit import ZERO, jitable, kernel
 from gpuclust._native import box_tree
 from gpuclust._native.clusters import beats, distance
-from gpuclust._native.simd import F64_LANES, first_lane, fma, load, reduce_min, select, splat, store
+from gpuclust._native.descent import (
+    is_leaf,
+    lowest_lane,
+    next_unit,
+    push,
+    root,
+    used_lanes,
+    within,
+)
+from gpuclust._native.simd import F64_LANES, fma, load, splat, store
 from gpuclust._native.tree_search import TreeSearch, new_tree_search, reach, widen
 from gpuclust._neighbors.nearest import first_neighbors
 from gpuclust._neighbors.search import in_spatial_order, search_across
@@ -153,45 +162,52 @@ def _project(
 
 
 @jitable
+def _take_over(nodes: Nodes, j: int, i: int, d2: float, out: HostArray, count: int) -> int:
+    """Link node ``j`` to ``i``, and list it once in ``out`` if it is clean; return the count."""
+    nodes.link[j] = i
+    nodes.d2[j] = d2
+    if nodes.state[j] != CLEAN or nodes.spot[j] >= 0:
+        return count
+    nodes.spot[j] = 0
+    out[count] = j
+    return count + 1
+
+
+@jitable
 def _visit(
     view: _View, nodes: Nodes, points: Clusters, i: int, power: float, out: HostArray, count: int
 ) -> int:
     """Walk the tree for node ``i``, adding to ``out`` the clean nodes that it takes over."""
-    tree, (_, _, span, _, bounds, path) = view.tree, view.state
+    tree = view.tree
+    span = view.state.span
     widen(view.shown.mean[i], span)
     for k in range(span.shape[1]):
-        span[0, k], span[1, k] = span[0, k] - view.slack[i], span[1, k] + view.slack[i]
-    leaves, unit, depth = len(tree.ids) // F64_LANES, len(tree.parent) - 1, 0
-    while True:
+        span[0, k] -= view.slack[i]
+        span[1, k] += view.slack[i]
+    may_take_over = nodes.state[i] == CHANGED
+    unit, depth = root(tree), 0
+    while unit >= 0:
         bound = reach(tree, unit, span, power)
-        lanes = load(tree.extremes, (unit, box_tree.OFFSET, 0)) < math.inf
-        while True:
-            longest = load(tree.extremes, (unit, box_tree.WEIGHT, 0))
-            lanes &= (bound <= nodes.d2[i]) | (bound <= longest if nodes.state[i] == CHANGED else 0)
-            if lanes:
-                lane = first_lane(lanes & (bound <= reduce_min(select(lanes, bound, math.inf))))
-                lanes ^= 1 << lane
-                if unit >= leaves:
-                    break
+        lanes = used_lanes(tree, unit)
+        if is_leaf(tree, unit):
+            lanes &= within(tree, unit, bound, nodes.d2[i], may_take_over)
+            while lanes:
+                lane = lowest_lane(lanes, bound)
                 j = tree.ids[unit * F64_LANES + lane]
-                d2 = distance(points, i, points, j, power, view.scratch)
-                if j != i and beats(d2, j, nodes.d2[i], nodes.link[i], points.first_row):
-                    nodes.link[i], nodes.d2[i] = j, d2
-                if j != i and beats(d2, i, nodes.d2[j], nodes.link[j], points.first_row):
-                    if nodes.state[j] == CLEAN and nodes.spot[j] < 0:
-                        nodes.spot[j] = 0
-                        out[count] = j
-                        count += 1
-                    nodes.link[j], nodes.d2[j] = i, d2
-                    tree.extremes[unit, box_tree.WEIGHT, lane] = d2
-            elif depth:
-                depth -= 1
-                unit, lanes, bound = path[0, depth], path[1, depth], load(bounds, (depth, 0))
-            else:
-                return count
-        path[0, depth], path[1, depth] = unit, lanes
-        store(bounds, (depth, 0), bound)
-        unit, depth = tree.first_child[unit] + lane, depth + 1
+                if j != i:
+                    d2 = distance(points, i, points, j, power, view.scratch)
+                    if beats(d2, j, nodes.d2[i], nodes.link[i], points.first_row):
+                        nodes.link[i] = j
+                        nodes.d2[i] = d2
+                    if beats(d2, i, nodes.d2[j], nodes.link[j], points.first_row):
+                        count = _take_over(nodes, j, i, d2, out, count)
+                        tree.extremes[unit, box_tree.WEIGHT, lane] = d2
+                lanes ^= 1 << lane
+                lanes &= within(tree, unit, bound, nodes.d2[i], may_take_over)
+        else:
+            depth = push(view.state.path, depth, unit, lanes, bound)
+        unit, depth = next_unit(tree, view.state.path, depth, nodes.d2[i], may_take_over)
+    return count
 
 
 @kernel
