@@ -68,6 +68,13 @@ def used_lanes(tree: Tree, unit: int) -> int:
 
 
 @jitable
+def allowed_lanes(tree: Tree, unit: int, barred: tuple[int, int]) -> int:
+    """Return the used lanes, less those whose group lies in the closed range ``barred``."""
+    groups = load(tree.groups, (unit, 0))
+    return int(((groups < barred[0]) | (groups > barred[1])) & used_lanes(tree, unit))
+
+
+@jitable
 def lowest_lane(lanes: int, bound: Lanes) -> int:
     """Return which of some lanes has the lowest bound."""
     return int(first_lane(lanes & (bound <= reduce_min(select(lanes, bound, math.inf)))))

@@ -17,14 +17,15 @@ from gpuclust._native.box_tree import INVERSE_WEIGHT, OFFSET, WEIGHT, Tree, buil
 from gpuclust._native.clusters import beats, column_cost, exact_cost
 from gpuclust._native.descent import (
     Path,
+    allowed_lanes,
     is_leaf,
     lowest_lane,
     new_path,
     next_unit,
     push,
     root,
-    used_lanes,
 )
+from gpuclust._native.row_search import list_nearest_rows, new_row_search, suits_row_search
 from gpuclust._native.simd import F64_LANES, Lanes, fma, load, maximum, splat, sqrt
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
@@ -92,12 +93,6 @@ def _enlist(ids: HostArray, costs: HostArray, j: int, cost: float, first_row: Ho
 
 
 @jitable
-def _allowed_lanes(tree: Tree, unit: int, barred: tuple[int, int]) -> int:
-    groups = load(tree.groups, (unit, 0))
-    return int(((groups < barred[0]) | (groups > barred[1])) & used_lanes(tree, unit))
-
-
-@jitable
 def descend(
     tree: Tree,
     targets: Clusters,
@@ -128,7 +123,7 @@ def descend(
             inverse_weights = load(tree.extremes, (unit, INVERSE_WEIGHT, 0))
             bound = pair_cost(bound, offset, inverse_weight, offsets, inverse_weights)
             bound = finish(criterion.cost, bound, weight + load(tree.extremes, (unit, WEIGHT, 0)))
-        lanes = _allowed_lanes(tree, unit, barred) & (bound <= limit)
+        lanes = allowed_lanes(tree, unit, barred) & (bound <= limit)
         if is_leaf(tree, unit):
             while lanes:
                 lane = lowest_lane(lanes, bound)
@@ -182,11 +177,17 @@ def search_tree(
     found = Neighbors(np.empty(q, np.int64), np.empty(q), shortlist)
     # The worst case grows with the dimension until it is a scan of every target.
     visited = min(len(targets.ids), 64 << min(d // 2, 20))
-    in_ranges(
-        lambda *span: _walk(
-            tree, targets.clusters, queries, criterion, found, new_tree_search(d, k), *span
-        ),
-        q,
-        q * (200 + visited * d * column_cost(criterion.power) / 8),
-    )
+    work = q * (200 + visited * d * column_cost(criterion.power) / 8)
+    clusters = targets.clusters
+    are_targets = queries.ids is targets.ids
+
+    def search_rows(start: int, stop: int) -> None:
+        state = new_row_search(d)
+        list_nearest_rows(tree, clusters.first_row, queries, are_targets, found, state, start, stop)
+
+    def search_clusters(start: int, stop: int) -> None:
+        _walk(tree, clusters, queries, criterion, found, new_tree_search(d, k), start, stop)
+
+    plain = suits_row_search(queries, targets, criterion, k)
+    in_ranges(search_rows if plain else search_clusters, q, work)
     return found
