@@ -13,10 +13,12 @@ distance  0             1/2
 ward      0             1 / weight
 inter     sse / weight  1/2
 intra     sse           1 / weight
+dice      0             weight
 ========  ============  ==============
 
-``density`` is a rising function of ``intra``. So one search serves them all, a cost is symmetric
-to the bit, and a lower bound on ``d2`` gives a lower bound on the cost.
+``density`` is a rising function of ``intra``. For ``dice``, a point's weight is its squared length,
+which for a row of bits is their count. So one search serves them all, a cost is symmetric to the
+bit, and a lower bound on ``d2`` gives a lower bound on the cost.
 
 The formulas are arithmetic only: they run unchanged on arrays, in numba and in Triton.
 """
@@ -26,7 +28,7 @@ from typing import NamedTuple
 from gpuclust._jit import jitable
 from gpuclust._typing import Operand
 
-DISTANCE, WARD, INTER, INTRA, DENSITY = range(5)
+DISTANCE, WARD, INTER, INTRA, DENSITY, DICE = range(6)
 #: Merging mutual neighbours never brings the result nearer to a third cluster.
 REDUCIBLE = (WARD, INTER, INTRA)
 #: Where a merged cluster goes: the weighted mean, halfway, the sum, or the mean's direction.
@@ -61,6 +63,8 @@ def terms(cost: int, weight: Operand, sse: Operand) -> tuple[Operand, Operand]:
         return zero, 1.0 / weight
     if cost == INTER:
         return sse / weight, zero + 0.5
+    if cost == DICE:
+        return zero, zero + weight
     return sse, 1.0 / weight
 
 

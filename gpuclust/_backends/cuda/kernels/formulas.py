@@ -24,6 +24,7 @@ WARD = tl.constexpr(criteria.WARD)
 INTER = tl.constexpr(criteria.INTER)
 INTRA = tl.constexpr(criteria.INTRA)
 DENSITY = tl.constexpr(criteria.DENSITY)
+DICE = tl.constexpr(criteria.DICE)
 Operand = tl.tensor  # Triton looks up the names in the formulas' annotations.
 
 
