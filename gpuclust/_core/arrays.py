@@ -20,6 +20,11 @@ def namespace(array: Array) -> Any:
     )
 
 
+def is_sparse(rows: Array) -> bool:
+    """Say whether working rows are ``SparseRows``."""
+    return hasattr(rows, "entries")
+
+
 def device(array: Array) -> Any:
     """Return the device that holds an array."""
     return "cpu" if isinstance(array, np.ndarray) else array_api_compat.device(array)

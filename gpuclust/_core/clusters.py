@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._core.arrays import arange, device, namespace, rounded_sqrt
+from gpuclust._core.arrays import arange, device, is_sparse, namespace, rounded_sqrt
 from gpuclust._jit import jitable
 from gpuclust._typing import Array, Operand
 
@@ -53,7 +53,9 @@ def subset(clusters: Clusters, ids: Array) -> Clusters:
     """Copy some clusters into arrays of their own, which merges may overwrite."""
     xp = namespace(ids)
     mean = xp.take(clusters.mean, ids, axis=0)
-    if clusters.residual.shape[0] == 1 and clusters.mean.shape[0] > 1:
+    if is_sparse(mean):  # Sparse rows hold their own residuals.
+        residual = clusters.residual
+    elif clusters.residual.shape[0] == 1 and clusters.mean.shape[0] > 1:
         residual = xp.zeros(mean.shape, dtype=xp.float64, device=device(mean))
     else:
         residual = xp.take(clusters.residual, ids, axis=0)
