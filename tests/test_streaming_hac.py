@@ -3,8 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import StreamingHAC, linkage, metrics
-from gpuclust._core.clusters import empty_clusters, from_rows
-from gpuclust._streaming import windowed_hac
+from gpuclust._core.clusters import empty_clusters, from_rows, subset
+from gpuclust._core.criteria import WARD, Criterion
+from gpuclust._streaming import small_window, windowed_hac
 from tests.oracles import assert_same_tree, host, naive_window, sse
 from tests.samples import sample
 
@@ -37,6 +38,34 @@ def test_large_windows_give_the_same(asarray, large_routes, monkeypatch, method,
     large = model.fit(asarray(X)).subcluster_features_
     for name in ("count", "mean", "sse"):
         assert_array_equal(host(getattr(large, name)), getattr(small, name))
+
+
+def hard_for_float32(name):
+    X = sample("mixture", 700, 20)
+    if name == "outlier":
+        X[0] = 1e20
+    elif name == "two far groups":
+        X[::2] += 1e9
+    elif name == "growing":
+        X *= np.logspace(-30, 30, len(X))[:, None]
+    return X
+
+
+@pytest.mark.parametrize("method", LINKAGES)
+@pytest.mark.parametrize("name", ["outlier", "two far groups", "growing"])
+def test_float32_decides_nothing_in_a_small_window(monkeypatch, method, name):
+    X, model = hard_for_float32(name), StreamingHAC(linkage=method, min_window=30, max_window=130)
+    weight = np.random.default_rng(0).integers(1, 9, len(X))
+    small = model.fit(X, sample_weight=weight).subcluster_centers_
+    monkeypatch.setattr(windowed_hac, "SMALL", 0)
+    assert_array_equal(model.fit(X, sample_weight=weight).subcluster_centers_, small)
+
+
+def test_an_outlier_loosens_no_other_bound():
+    held = subset(from_rows(hard_for_float32("outlier")), np.arange(100))
+    work = small_window.workspace(held, Criterion(WARD))
+    assert small_window.merge_down(work, 50)
+    assert work.columns.terms[small_window.ERROR_BOUND, work.columns.place[1:50]].max() < 1e-4
 
 
 @pytest.mark.parametrize(

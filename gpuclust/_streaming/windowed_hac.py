@@ -18,10 +18,10 @@ from gpuclust._core.linkages import LINKAGES
 from gpuclust._core.metrics import Metric
 from gpuclust._jit import ZERO, kernel
 from gpuclust._linkage.agglomerate import centres_for, linkage_job, merge_means
-from gpuclust._linkage.greedy.bounds import Workspace, merge_all, workspace
-from gpuclust._linkage.greedy.queue import DEAD, LOGGED
+from gpuclust._linkage.greedy.queue import OVERFLOW
 from gpuclust._native.clusters import absorb, copy_cluster
 from gpuclust._neighbors.duplicates import first_duplicates
+from gpuclust._streaming.small_window import Workspace, merge_down, workspace
 from gpuclust._typing import Array, HostArray
 
 SMALL = 1024  # places
@@ -75,19 +75,36 @@ class Window:
             held, self.held = self.subclusters(), empty_clusters(room, d)
             _append(self.held, 0, held, 0)
         self.count, taken = _append(self.held, self.count, incoming, 0)
-        if taken < n and self.on_host:
-            criterion = LINKAGES[self.linkage].criterion
-            compared = empty_clusters(self.max_size, d) if criterion.placement == SUM else self.held
-            work, step = workspace(compared, criterion), max(1, 10**8 // self._effort(d))
-            for start in range(taken, n, step):
-                part = section(incoming, slice(start, start + step))
-                self.count = _slide(self.held, self.count, part, work, self.min_size)
+        if taken == n:
             return
+        rest = section(incoming, slice(taken, n))
+        if self.on_host:
+            self._slide_in_one_loop(rest)
+        else:
+            self._slide_in_batches(rest, like)
+
+    def _slide_in_one_loop(self, incoming: Clusters) -> None:
+        """Let clusters through a full, small window."""
+        n, d = incoming.mean.shape
+        # Whole rounds, and few enough that Ctrl-C is seen and the workspace's frame follows drift.
+        step = self.max_size - self.min_size
+        step *= max(1, 3 * 10**8 // (step * self.max_size * (d + 16)))
+        for start in range(0, n, step):
+            work = workspace(self.held, LINKAGES[self.linkage].criterion)
+            self.count = _slide(work, section(incoming, slice(start, start + step)), self.min_size)
+            if self.count < 0:
+                raise ValueError(OVERFLOW)
+
+    def _slide_in_batches(self, incoming: Clusters, like: Array) -> None:
+        """Let clusters through a full window, which merges on the device of ``like``."""
+        n, d = incoming.mean.shape
+        taken = 0
         while taken < n:
-            merges, live = self._cheapest_merges(like), np.ones(self.max_size, np.int64)
-            live[merges.right] = DEAD
+            merges = self._cheapest_merges(like)
             _replay(self.held, merges, len(merges.cost), np.empty(d))
-            self.count, taken = _append(self.held, _close_up(self.held, live), incoming, taken)
+            left = subset(self.held, np.delete(np.arange(self.max_size), merges.right))
+            _append(self.held, 0, left, 0)
+            self.count, taken = _append(self.held, self.min_size, incoming, taken)
 
     def _check_costs(self, incoming: Clusters) -> None:
         """Refuse clusters whose costs might not be finite, which merging relies on."""
@@ -108,10 +125,6 @@ class Window:
                 f"The costs of the {self.linkage} linkage overflow float64. Rescale the data or "
                 "the weights."
             )
-
-    def _effort(self, d: int) -> int:
-        """Return the rough nanoseconds that a row costs."""
-        return self.max_size**2 * (d + 16) // (8 * (self.max_size - self.min_size)) + 1
 
     def _cheapest_merges(self, like: Array) -> Merges:
         """Return what greedy merging would do, from the batched agglomeration where ``like`` is."""
@@ -158,30 +171,11 @@ def _replay(held: Clusters, merges: Merges, count: int, scratch: HostArray) -> N
 
 
 @kernel
-def _close_up(held: Clusters, birth: HostArray) -> int:
-    """Move the clusters that are not dead to the front; return their number."""
-    count = 0
-    for slot in range(len(birth)):
-        if birth[slot] != DEAD:
-            if count < slot:
-                copy_cluster(held, count, held, slot)
-            count += 1
-    return count
-
-
-@kernel
-def _slide(held: Clusters, count: int, incoming: Clusters, work: Workspace, min_size: int) -> int:
-    """Let all of ``incoming`` through a small window; return how many clusters it then holds."""
-    compared, sums = work.rows.clusters, work.rows.criterion.placement == SUM
-    count, taken = _append(held, count, incoming, ZERO)
+def _slide(work: Workspace, incoming: Clusters, min_size: int) -> int:
+    """Let clusters through a full window; return how many it then holds, or -1 on overflow."""
+    count = taken = ZERO
     while taken < len(incoming.weight):
-        for slot in range(count if sums else 0):
-            compared.weight[slot] = held.weight[slot]
-            for k in range(held.mean.shape[1]):
-                compared.mean[slot, k] = held.mean[slot, k] * held.weight[slot]
-                compared.residual[slot, k] = 0.0
-        merge_all(work, min_size)
-        if sums:
-            _replay(held, work.queue.log, work.queue.counters[LOGGED], work.rows.scratch)
-        count, taken = _append(held, _close_up(held, work.queue.birth), incoming, taken)
+        if not merge_down(work, min_size):
+            return -1
+        count, taken = _append(work.held, min_size, incoming, taken)
     return count
