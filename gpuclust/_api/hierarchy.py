@@ -11,6 +11,7 @@ from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import check_device, entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.candidates import rank_cuts
 from gpuclust._core.cuts import cut_to_large, without_small
 from gpuclust._core.dendrogram import flat_labels, subtree_heights
 from gpuclust._core.linkages import Linkage, linkage_named
@@ -20,7 +21,7 @@ from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, r
 from gpuclust._native.pairwise import distance_matrix
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
-from gpuclust._validation.cuts import as_min_size, warn_if_few_large
+from gpuclust._validation.cuts import as_min_size, check_one_cut, count_or_auto, warn_if_few_large
 
 
 @entry_point
@@ -144,7 +145,7 @@ def _matrix_of(points: HostArray, metric: Metric, rows: HostArray) -> HostArray:
 
 def cut(
     Z: Any,
-    n_clusters: int | Iterable[int] | None = None,
+    n_clusters: int | str | Iterable[int] | None = None,
     *,
     height: float | Iterable[float] | None = None,
     min_cluster_size: float | None = None,
@@ -155,8 +156,9 @@ def cut(
     ----------
     Z : array of shape (n - 1, 4)
         A linkage matrix, from :func:`linkage` or from SciPy.
-    n_clusters : int or list of int, optional
+    n_clusters : int, list of int or "auto", optional
         Undo the last merges until exactly this many clusters remain, whatever the ties.
+        ``"auto"`` takes the cut whose clusters last longest in the tree.
     height : float or list of float, optional
         Or keep the subtrees that have no merge above this height, as SciPy's ``fcluster`` does.
     min_cluster_size : int, optional
@@ -179,8 +181,7 @@ def cut(
     >>> cut(Z, 2, min_cluster_size=2)
     array([ 1,  1,  0,  0, -1])
     """
-    if (n_clusters is None) == (height is None):
-        raise ValueError("Give exactly one of n_clusters and height.")
+    check_one_cut(n_clusters, height, "height")
     tree = as_tree(Z)
     min_size = as_min_size(min_cluster_size, len(tree) + 1)
     cut_at, wanted = (cut_tree, n_clusters) if height is None else (_cut_at_height, height)
@@ -197,7 +198,9 @@ def cut(
 def cut_tree(
     tree: HostArray, n_clusters: Any, min_size: float | None = None, weight: HostArray | None = None
 ) -> HostArray:
-    """Return labels for a number of clusters that a user chose."""
+    """Return labels for a number of clusters that a user chose, or for ``"auto"``."""
+    if count_or_auto(n_clusters) == "auto":
+        n_clusters = rank_cuts(tree, min_size, weight)[0].n_clusters
     k = inputs.cluster_count(n_clusters, len(tree) + 1)
     inputs.warn_if_few_distinct(k, int(np.count_nonzero(subtree_heights(tree))) + 1)
     labels = cut_to_large(tree, k, min_size, weight)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclust._core.dendrogram import cut_to, subtree_heights
+from gpuclust._core.dendrogram import cut_to
 from gpuclust._jit import kernel
 from gpuclust._typing import HostArray
 
@@ -25,6 +25,11 @@ def node_masses(matrix: HostArray, weight: HostArray | None = None) -> HostArray
     return masses
 
 
+def is_large(masses: HostArray, min_size: float) -> HostArray:
+    """Say which masses reach a size, though rounding may have left their sums just under it."""
+    return masses >= min_size * (1 - 1e-12)
+
+
 def without_small(
     labels: HostArray, min_size: float | None, weight: HostArray | None = None
 ) -> HostArray:
@@ -33,18 +38,18 @@ def without_small(
         return labels
     members = labels != OUTLIER
     masses = np.bincount(labels[members], None if weight is None else weight[members])
-    is_large = masses >= min_size
-    renumbered = np.where(is_large, np.cumsum(is_large) - 1, OUTLIER)
+    large = is_large(masses, min_size)
+    renumbered = np.where(large, np.cumsum(large) - 1, OUTLIER)
     result: HostArray = np.append(renumbered, OUTLIER)[labels]
     return result
 
 
 def large_counts(matrix: HostArray, masses: HostArray, min_size: float) -> HostArray:
     """Return how many clusters weigh ``min_size`` or more, in the cuts to 1, 2, 3... clusters."""
-    is_large = (masses >= min_size).astype(np.int64)
+    large = is_large(masses, min_size).astype(np.int64)
     children = matrix[:, :2].astype(np.int64)
-    gained = is_large[children].sum(axis=1) - is_large[len(matrix) + 1 :]
-    return np.cumsum(np.append(is_large[-1], gained[::-1]))
+    gained = large[children].sum(axis=1) - large[len(matrix) + 1 :]
+    return np.cumsum(np.append(large[-1], gained[::-1]))
 
 
 def cut_to_large(
@@ -56,8 +61,3 @@ def cut_to_large(
     counts = large_counts(matrix, node_masses(matrix, weight), min_size)
     n_parts = int(np.minimum(counts, n_clusters).argmax()) + 1
     return without_small(cut_to(matrix, n_parts), min_size, weight)
-
-
-def count_at_height(matrix: HostArray, height: float) -> int:
-    """Return the number of subtrees that have no merge above a height."""
-    return int(np.count_nonzero(subtree_heights(matrix) > height)) + 1
