@@ -1,5 +1,6 @@
 """``AgglomerativeClustering``."""
 
+import math
 import warnings
 from typing import Any, Self
 
@@ -12,7 +13,9 @@ from gpuclust._api.hierarchy import cut_tree
 from gpuclust._backends.devices import device_name
 from gpuclust._backends.routing import HOST_JOB, check_device, entry_point
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.dendrogram import flat_labels, subtree_heights
+from gpuclust._core.candidates import Candidate, rank_cuts
+from gpuclust._core.cuts import OUTLIER, without_small
+from gpuclust._core.dendrogram import cut_to, flat_labels, subtree_heights
 from gpuclust._core.distances import condensed_form
 from gpuclust._core.linkages import Linkage, linkage_named
 from gpuclust._core.metrics import Metric, MetricLike
@@ -20,7 +23,7 @@ from gpuclust._estimators.base import Clusterer, FittedRows
 from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
 from gpuclust._linkage.connectivity import connected_tree
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 
 class AgglomerativeClustering(Clusterer):
@@ -28,8 +31,9 @@ class AgglomerativeClustering(Clusterer):
 
     Parameters
     ----------
-    n_clusters : int or None
-        How many clusters to find. It must be None if ``distance_threshold`` is given.
+    n_clusters : int, "auto" or None
+        How many clusters to find. ``"auto"`` takes the first of ``candidates_``. It must be None
+        if ``distance_threshold`` is given.
     metric : str or callable
         Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances, or one
         triangle of it.
@@ -37,6 +41,8 @@ class AgglomerativeClustering(Clusterer):
         Any method of :func:`linkage`.
     distance_threshold : float, optional
         Clusters merge only below this height.
+    min_cluster_size : float, optional
+        Rows in clusters of less mass get the label -1, and ``n_clusters`` counts only the others.
     connectivity : array, sparse matrix or callable, optional
         A graph over the rows, or a function from rows to one. Only its neighbours merge, unless
         ``n_clusters`` is less than its number of connected components, which gives a warning.
@@ -58,6 +64,8 @@ class AgglomerativeClustering(Clusterer):
     labels_ : array of shape (n,)
         Numbered as by :func:`cut`.
     n_clusters_, n_leaves_, n_connected_components_ : int
+    candidates_ : list of (n_clusters, score)
+        Numbers of clusters worth a look, best first.
     linkage_matrix_ : array of shape (n - 1, 4)
         The whole tree, in SciPy's form.
     children_, distances_ : arrays of shape (n - 1, 2) and (n - 1,)
@@ -72,13 +80,16 @@ class AgglomerativeClustering(Clusterer):
     (array([1, 1, 0, 0]), array([0, 0, 1, 2]), array([0]))
     """
 
+    _weight: HostArray | None
+
     def __init__(
         self,
-        n_clusters: int | None = 2,
+        n_clusters: int | str | None = 2,
         *,
         metric: MetricLike = "euclidean",
         linkage: str = "ward",
         distance_threshold: float | None = None,
+        min_cluster_size: float | None = None,
         connectivity: Any = None,
         p: float = 2.0,
         memory_budget: float | None = None,
@@ -92,6 +103,7 @@ class AgglomerativeClustering(Clusterer):
         self.metric = metric
         self.linkage = linkage
         self.distance_threshold = distance_threshold
+        self.min_cluster_size = min_cluster_size
         self.connectivity = connectivity
         self.p = p
         self.memory_budget = memory_budget
@@ -115,10 +127,11 @@ class AgglomerativeClustering(Clusterer):
         inputs.check_shape(array.shape)
         n = array.shape[0]
         if self.distance_threshold is None:
-            inputs.cluster_count(self.n_clusters, n)
+            inputs.cluster_count(cuts.fewest_clusters(self.n_clusters), n)
         else:
             inputs.real_number(self.distance_threshold, "distance_threshold")
         weight = inputs.as_weights(sample_weight, n, method)
+        cuts.as_min_size(self.min_cluster_size, n if weight is None else weight.sum())
         with progress.shown(self.verbose, f"{method.name} linkage", n - 1, "merges"):
             if metric.name == "precomputed":
                 check_device(self.device)
@@ -138,6 +151,7 @@ class AgglomerativeClustering(Clusterer):
                     rows = metric.linear(rows)
         self._check_columns(X, reset=True)
         self._fitted = FittedRows.copied(rows, metric, X)
+        self._weight = weight
         self.device_, self.n_leaves_, self.n_connected_components_ = device_name(rows), n, parts
         self.linkage_matrix_ = self._fitted.origin.receive(tree)
         self.children_ = self._fitted.origin.receive(tree[:, :2].astype(np.int64))
@@ -175,9 +189,10 @@ class AgglomerativeClustering(Clusterer):
 
     def _label(self, tree: HostArray) -> Self:
         parts = self.n_connected_components_
+        min_size = cuts.as_min_size(self.min_cluster_size)
         if self.distance_threshold is None:
-            labels = cut_tree(tree, self.n_clusters)
-            if labels.max() + 1 < parts:
+            labels = cut_tree(tree, self.n_clusters, min_size, self._weight)
+            if parts > 1 and _spans_components(labels, cut_to(tree, parts)):
                 warnings.warn(
                     f"connectivity has {parts} connected components, so n_clusters="
                     f"{self.n_clusters} merges some that no edge joins.",
@@ -186,14 +201,28 @@ class AgglomerativeClustering(Clusterer):
         else:
             done = subtree_heights(tree) < self.distance_threshold
             done[len(tree) - (parts - 1) :] = False  # The last merges join the components.
-            labels = flat_labels(tree, done)
+            labels = without_small(flat_labels(tree, done), min_size, self._weight)
         self.labels_, self.n_clusters_ = self._fitted.origin.receive(labels), int(labels.max()) + 1
         return self
 
-    def cut(self, n_clusters: int) -> Self:
-        """Return a fitted copy with another number of clusters, from the same tree."""
-        twin = self._fitted_copy(n_clusters=n_clusters, distance_threshold=None)
-        return twin._label(inputs.as_float64(to_host(inputs.as_array(self.linkage_matrix_))))
+    def cut(self, n_clusters: int | str | None = None, *, height: float | None = None) -> Self:
+        """Return a fitted copy with another cut of the same tree, as by :func:`cut`."""
+        cuts.check_one_cut(n_clusters, height, "height")
+        threshold = None
+        if height is not None:  # A merge at the height itself is kept, but not at the threshold.
+            threshold = math.nextafter(inputs.real_number(height, "height"), math.inf)
+        twin = self._fitted_copy(n_clusters=n_clusters, distance_threshold=threshold)
+        return twin._label(self._tree())
+
+    @property
+    def candidates_(self) -> list[Candidate]:
+        """Numbers of clusters worth a look, best first, by how long their clusters last."""
+        return rank_cuts(self._tree(), cuts.as_min_size(self.min_cluster_size), self._weight)
+
+    def _tree(self) -> HostArray:
+        check_is_fitted(self)
+        tree: HostArray = inputs.as_float64(to_host(inputs.as_array(self.linkage_matrix_)))
+        return tree
 
     @entry_point
     def predict(self, X: Any) -> Array:
@@ -214,3 +243,11 @@ class AgglomerativeClustering(Clusterer):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def _spans_components(labels: HostArray, components: HostArray) -> bool:
+    """Say whether any cluster has rows in two components."""
+    members = labels != OUTLIER
+    component_of = np.empty(len(labels), np.int64)
+    component_of[labels[members]] = components[members]
+    return bool((component_of[labels[members]] != components[members]).any())

@@ -12,6 +12,7 @@ from gpuclust._estimators.finch import FINCH
 from gpuclust._finch.levels import Level, partitions
 from gpuclust._io.record import Record, State
 from gpuclust._io.shared_states import (
+    HEAVIEST,
     clusters_state,
     metric_state,
     restore_clusters,
@@ -24,6 +25,7 @@ def agglomerative_state(model: AgglomerativeClustering) -> State:
     return _rows_state(model._fitted) | {
         "linkage_matrix": model.linkage_matrix_,
         "labels": model.labels_,
+        "sample_weight": model._weight,
         "n_connected_components": model.n_connected_components_,
     }
 
@@ -38,7 +40,9 @@ def restore_agglomerative(model: AgglomerativeClustering, saved: Record) -> None
     model.distances_ = tree[:, 2].copy()
     model.n_leaves_ = n
     model.n_connected_components_ = saved.integer("n_connected_components", 1, n)
-    model.labels_ = saved.integers("labels", (n,), 0, n - 1)
+    model.labels_ = saved.integers("labels", (n,), -1, n - 1)
+    weighted = saved.has("sample_weight")
+    model._weight = saved.floats("sample_weight", (n,), 0, HEAVIEST) if weighted else None
     model.n_clusters_ = int(model.labels_.max()) + 1
 
 
@@ -75,7 +79,7 @@ def restore_finch(model: FINCH, saved: Record) -> None:
         model._levels.append(Level(labels, clusters._replace(first_row=first_rows)))
         model.level_sizes_.append(len(used))
     model.partitions_ = partitions(model._levels, np.arange(n))
-    model.labels_ = saved.integers("labels", (n,), 0, n - 1)
+    model.labels_ = saved.integers("labels", (n,), -1, n - 1)
     model._chosen = Level(model.labels_.copy(), None)
     model.n_clusters_ = int(model.labels_.max()) + 1
     measured = saved.has("neighbor_recall")
