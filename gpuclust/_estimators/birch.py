@@ -21,7 +21,7 @@ from gpuclust._streaming.global_clustering import GlobalParams
 from gpuclust._streaming.stream import Stream, Summary
 from gpuclust._streaming.windowed_hac import Window
 from gpuclust._typing import Array, Device
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 #: A summary this large is far beyond a core's cache, and is work for a GPU.
 _BATCH_CAP, _BATCH_COLUMNS = 5000, 64
@@ -38,8 +38,11 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         when the subclusters would pass ``max_subclusters``.
     branching_factor : int
         The most entries in a node of the tree.
-    n_clusters : int, None or clusterer
-        None leaves each subcluster as a cluster. A scikit-learn clusterer is run on their centres.
+    n_clusters : int, "auto", None or clusterer
+        ``"auto"`` takes the first of ``candidates_``. None leaves each subcluster as a cluster.
+        A scikit-learn clusterer is run on their centres.
+    min_cluster_size : float, optional
+        Rows in clusters of less mass get the label -1, and ``n_clusters`` counts only the others.
     max_subclusters : int, None or "auto"
         ``"auto"`` is ``max(2000, 20 * n_clusters)`` with ``threshold="auto"``, and otherwise None.
     scale : {None, "minmax", "standard"}
@@ -69,6 +72,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
     ----------
     labels_, n_clusters_, cluster_ids_, cluster_features_, cluster_centers_
         The clusters. Without refining, a row's label is that of its nearest subcluster.
+    candidates_ : list of (n_clusters, score)
+        Numbers of clusters worth a look, best first.
     subcluster_features_, subcluster_centers_, subcluster_labels_, linkage_matrix_
         The summary, and the tree over it.
     threshold_ : float
@@ -101,6 +106,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         threshold: float | str = "auto",
         branching_factor: int = 50,
         n_clusters: Any = 3,
+        min_cluster_size: float | None = None,
         max_subclusters: int | str | None = "auto",
         scale: str | None = None,
         global_clustering: str = "hierarchical",
@@ -118,6 +124,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         self.threshold = threshold
         self.branching_factor = branching_factor
         self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
         self.max_subclusters = max_subclusters
         self.scale = scale
         self.global_clustering = global_clustering
@@ -135,7 +142,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
     def _global_params(self) -> GlobalParams:
         k, method = self.n_clusters, linkage_named(self.linkage)
         if k is not None and not hasattr(k, "fit_predict"):
-            k = inputs.whole_number(k, "n_clusters")
+            k = cuts.count_or_auto(k)
         metric = row_metric(self.metric, self.p, "Birch")
         method.check(metric)
         how = inputs.one_of(self.global_clustering, "global_clustering", ("hierarchical", "kmeans"))
@@ -145,6 +152,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
             metric,
             seed_of(self.random_state) if how == "kmeans" else None,
             self.device,
+            cuts.as_min_size(self.min_cluster_size),
         )
 
     def _refinements(self) -> int:

@@ -8,9 +8,10 @@ from gpuclust._streaming.global_clustering import GlobalParams
 from gpuclust._streaming.stream import Stream
 from gpuclust._streaming.windowed_hac import WINDOW_LINKAGES, Window, check_weights
 from gpuclust._typing import Device
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 _EUCLIDEAN = Metric("euclidean")
+_AUTO_WINDOW = 250
 
 
 class StreamingHAC(Summarising):
@@ -21,12 +22,15 @@ class StreamingHAC(Summarising):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int or "auto"
+        ``"auto"`` takes the first of ``candidates_``.
+    min_cluster_size : float, optional
+        Rows in clusters of less mass get the label -1, and ``n_clusters`` counts only the others.
     linkage : {"ward", "centroid", "density", "intra", "inter", "linear_sum"}
         The last four are the paper's criteria, and ``density`` is the one that it proposes.
     min_window, max_window : int, optional
-        By default, ``max(100, 10 * n_clusters)`` and twice that. If only one is given, the other
-        is double or half of it. A row's cost grows with the window.
+        By default, ``max(100, 10 * n_clusters)``, or 250 with ``"auto"``, and twice that. If only
+        one is given, the other is double or half of it. A row's cost grows with the window.
     half_life : float, optional
         The number of later rows after which a row weighs half as much.
     compute_labels : bool
@@ -40,6 +44,8 @@ class StreamingHAC(Summarising):
     ----------
     labels_, n_clusters_, cluster_ids_, cluster_features_, cluster_centers_
         The clusters. A row's label is that of its nearest subcluster.
+    candidates_ : list of (n_clusters, score)
+        Numbers of clusters worth a look, best first.
     subcluster_features_, subcluster_centers_, subcluster_labels_, linkage_matrix_
         What the window holds, and the tree over it.
     n_samples_seen_ : int
@@ -59,8 +65,9 @@ class StreamingHAC(Summarising):
 
     def __init__(
         self,
-        n_clusters: int = 2,
+        n_clusters: int | str = 2,
         *,
+        min_cluster_size: float | None = None,
         linkage: str = "ward",
         min_window: int | None = None,
         max_window: int | None = None,
@@ -70,6 +77,7 @@ class StreamingHAC(Summarising):
         device: Device = "auto",
     ) -> None:
         self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
         self.linkage = linkage
         self.min_window = min_window
         self.max_window = max_window
@@ -79,19 +87,21 @@ class StreamingHAC(Summarising):
         self.device = device
 
     def _global_params(self) -> GlobalParams:
-        k = inputs.whole_number(self.n_clusters, "n_clusters")
-        return GlobalParams(
-            k, linkage_named(self.linkage, WINDOW_LINKAGES).name, _EUCLIDEAN, None, self.device
-        )
+        k = cuts.count_or_auto(self.n_clusters)
+        method = linkage_named(self.linkage, WINDOW_LINKAGES)
+        min_size = cuts.as_min_size(self.min_cluster_size)
+        return GlobalParams(k, method.name, _EUCLIDEAN, None, self.device, min_size)
 
     def _empty_stream(self, d: int) -> Stream:
-        k, max_size = self._global_params().n_clusters, self.max_window
+        k, max_size = cuts.fewest_clusters(self._global_params().n_clusters), self.max_window
         if max_size is not None:
             max_size = inputs.whole_number(max_size, "max_window", 2)
         if self.min_window is not None:
             min_size = inputs.whole_number(self.min_window, "min_window")
+        elif max_size is not None:
+            min_size = max(max_size // 2, k)
         else:
-            min_size = max(100, 10 * k) if max_size is None else max(max_size // 2, k)
+            min_size = _AUTO_WINDOW if self.n_clusters == "auto" else max(100, 10 * k)
         max_size = max_size or 2 * min_size
         if not k <= min_size < max_size:
             raise ValueError(
@@ -105,7 +115,7 @@ class StreamingHAC(Summarising):
     def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
         window = stream.summary
         assert isinstance(window, Window)
-        if params.n_clusters > window.min_size:
+        if params.n_clusters != "auto" and params.n_clusters > window.min_size:
             raise ValueError(
                 f"n_clusters={params.n_clusters} is more than the {window.min_size} clusters that "
                 "this stream's window merges down to. Lower it, or call fit to start again."

@@ -18,7 +18,7 @@ from gpuclust._estimators.summary_results import LastBatch, SummaryResults
 from gpuclust._streaming.global_clustering import GlobalParams
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 from gpuclust._validation.blocks import Blocks
 
 #: Up to here float64 counts exactly, and the density linkage's squares of sums stay finite.
@@ -29,6 +29,7 @@ class Summarising(SummaryAttributes):
     """A clusterer that keeps a bounded summary, and clusters that when a result is read."""
 
     n_clusters: Any
+    min_cluster_size: float | None
     half_life: float | None
     compute_labels: bool
     verbose: bool
@@ -75,7 +76,7 @@ class Summarising(SummaryAttributes):
             inputs.check_range(source.largest or 0.0)
             results = SummaryResults(source.origin, stream, params)
             results.cluster_now()
-            if n_refinements:
+            if n_refinements and results.clustering.labels.max() >= 0:
                 results.refined = refine(
                     results, source, n_refinements, self.device, self.compute_labels
                 )
@@ -132,12 +133,24 @@ class Summarising(SummaryAttributes):
         self._publish(SummaryResults(ours.origin, stream, params, lineage=lineage))
         return self
 
-    def cut(self, n_clusters: int) -> Self:
-        """Return a fitted copy with another number of clusters, from the same subclusters."""
-        k = inputs.cluster_count(n_clusters, self._clustering.stream.seen)
-        twin = self._fitted_copy(n_clusters=n_clusters)
-        twin._results = self._results.with_params(self._results.params._replace(n_clusters=k))
+    def cut(self, n_clusters: int | str | None = None, *, height: float | None = None) -> Self:
+        """Return a fitted copy with another clustering of the same subclusters.
+
+        ``height`` cuts ``linkage_matrix_``. Later updates keep to that cut's number of clusters.
+        """
+        cuts.check_one_cut(n_clusters, height, "height")
+        wanted = None
+        if height is None:
+            wanted = cuts.count_or_auto(n_clusters)
+            inputs.cluster_count(cuts.fewest_clusters(wanted), self._clustering.stream.seen)
+        else:
+            height = inputs.real_number(height, "height")
+        twin = self._fitted_copy()
+        min_size = cuts.as_min_size(self.min_cluster_size)
+        params = self._results.params._replace(n_clusters=wanted, height=height, min_size=min_size)
+        twin._results = self._results.with_params(params)
         twin._results.cluster_now()
+        twin.n_clusters = wanted or max(twin.n_clusters_, 1)
         return twin
 
     @entry_point
@@ -201,6 +214,8 @@ class Summarising(SummaryAttributes):
             raise ValueError(inputs.NO_WEIGHT)
         if isinstance(params.n_clusters, int):
             inputs.cluster_count(params.n_clusters, source.n)
+        if source.weight is None:
+            cuts.as_min_size(self.min_cluster_size, source.n)
         if self.compute_labels and isinstance(source, Blocks):
             require(32 * source.n, None, f"Labelling {source.n:,} rows (see compute_labels)")
 

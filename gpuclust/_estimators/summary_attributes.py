@@ -3,6 +3,7 @@
 import copy
 
 from gpuclust._api.features import ClusterFeatures, features_of
+from gpuclust._core.candidates import Candidate
 from gpuclust._core.clusters import Clusters
 from gpuclust._estimators.incremental import Incremental
 from gpuclust._estimators.summary_results import SummaryResults
@@ -22,6 +23,11 @@ class SummaryAttributes(Incremental[SummaryResults]):
     def n_clusters_(self) -> int:
         """The number of clusters, which is less than was asked for if subclusters are too few."""
         return int(self._clustering.labels.max()) + 1
+
+    @property
+    def candidates_(self) -> list[Candidate]:
+        """Numbers of clusters worth a look, best first, by how long their clusters last."""
+        return list(self._clustering.candidates)
 
     @property
     def n_samples_seen_(self) -> int:

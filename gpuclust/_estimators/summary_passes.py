@@ -8,7 +8,6 @@ from gpuclust._birch.tree_summary import AssignmentLog
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
 from gpuclust._neighbors.groups import pooled
 from gpuclust._streaming import refining
-from gpuclust._streaming.labelling import Labeller
 from gpuclust._streaming.refining import Refined
 from gpuclust._typing import Device
 from gpuclust._validation import inputs
@@ -19,10 +18,9 @@ def refine(
     results: SummaryResults, source: Source, n_passes: int, device: Device, with_labels: bool
 ) -> Refined:
     """Give each row to the nearest cluster centre and move the centres, once or more."""
-    scaling = results.clustering.stream.scaling
     clusters = results.clustering.clusters
     for _ in range(n_passes):
-        labeller = Labeller(scaling, clusters.mean)
+        labeller = results.labeller_around(clusters.mean)
         gather = partial(refining.gathered, labeller)
         formed = source.fold(gather, pooled, device, labeller.job(source.n))
         clusters = refining.completed(formed, clusters)

@@ -12,11 +12,11 @@ from gpuclust._backends.routing import entry_point
 from gpuclust._core.dendrogram import subtree_heights
 from gpuclust._estimators.incremental import LazyResults, if_computed
 from gpuclust._streaming.global_clustering import GlobalClustering, GlobalParams, Lineage
-from gpuclust._streaming.labelling import Labeller, Scorer
+from gpuclust._streaming.labelling import Labeller, Scorer, ScreenedLabeller
 from gpuclust._streaming.refining import Refined
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 
 class LastBatch(NamedTuple):
@@ -48,7 +48,7 @@ class SummaryResults(LazyResults):
         """Return the results of another global step on the same subclusters."""
         results = replace(self, params=params, lineage=self.past_lineage, refined=None)
         if clustering := if_computed(self, "clustering"):
-            results.clustering = GlobalClustering(clustering.stream, params)
+            results.clustering = clustering.with_params(params)
         return results
 
     @cached_property
@@ -69,7 +69,16 @@ class SummaryResults(LazyResults):
     def labeller(self) -> Labeller:
         """Finds each row's cluster."""
         if self.refined is not None:
-            return Labeller(self.clustering.stream.scaling, self.refined.centres)
+            return self.labeller_around(self.refined.centres)
+        return self._by_subcluster()
+
+    def labeller_around(self, centres: HostArray) -> Labeller:
+        """Return a labeller by the nearest of some centres, under which outliers stay outliers."""
+        if self.params.min_size is None or self.clustering.labels.min() >= 0:
+            return Labeller(self.clustering.stream.scaling, centres)
+        return ScreenedLabeller(self._by_subcluster(), centres)
+
+    def _by_subcluster(self) -> Labeller:
         clustering = self.clustering
         return Labeller(clustering.stream.scaling, clustering.subclusters.mean, clustering.labels)
 
@@ -129,10 +138,11 @@ class SummaryResults(LazyResults):
 
     def cluster_now(self) -> None:
         """Take the global step, and warn if the rows cannot form the clusters wanted."""
-        self.clustering.labels  # noqa: B018 (Any error belongs to this call, not to a later read.)
+        labels = self.clustering.labels  # Any error belongs to this call, not to a later read.
         k = self.params.n_clusters
         if self.warn_if_few_subclusters() or not isinstance(k, int):
             return
+        cuts.warn_if_few_large(k, int(labels.max()) + 1, self.params.min_size)
         if self.params.kmeans_seed is None:
             n_distinct = int(np.count_nonzero(subtree_heights(self.clustering.tree))) + 1
             inputs.warn_if_few_distinct(k, n_distinct)

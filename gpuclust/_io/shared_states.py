@@ -57,6 +57,18 @@ def restore_metric(saved: Record, d: int) -> Metric:
     return replace(metric, origin=saved.floats("origin", (d,)), whitener=whitener)
 
 
+def restore_count(saved: Record) -> int | str | None:
+    """Return ``n_clusters``: a number, ``"auto"`` or None."""
+    if isinstance(saved.fields.get("n_clusters"), str):
+        return saved.text("n_clusters", ("auto",))
+    return saved.integer("n_clusters", 1) if saved.has("n_clusters") else None
+
+
+def restore_min_size(saved: Record) -> float | None:
+    """Return ``min_cluster_size``."""
+    return saved.number("min_cluster_size") if saved.has("min_cluster_size") else None
+
+
 def usable_device(device: Any) -> Any:
     """Let a model that asked for a GPU do without, where there is none."""
     return "auto" if device == "cuda" and cuda_problem() else device

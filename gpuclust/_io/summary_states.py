@@ -10,7 +10,9 @@ from gpuclust._io.shared_states import (
     clusters_state,
     metric_state,
     restore_clusters,
+    restore_count,
     restore_metric,
+    restore_min_size,
     usable_device,
 )
 from gpuclust._io.stream_states import restore_stream, stream_state
@@ -49,8 +51,9 @@ def restore_summary(model: Summarising, saved: Record, kinds: tuple[str, ...]) -
         results.clustering = GlobalClustering(finished, params)
     if saved.has("subcluster_labels"):
         m = len(results.clustering.subclusters.weight)
-        labels = saved.integers("subcluster_labels", (m,), 0, m - 1)
-        saved.require(len(set(labels)) == labels.max() + 1, "subcluster_labels", "skips a cluster")
+        labels = saved.integers("subcluster_labels", (m,), -1, m - 1)
+        whole = len(set(labels) - {-1}) == labels.max() + 1
+        saved.require(whole, "subcluster_labels", "skips a cluster")
         results.clustering.labels = labels
     if saved.has("nearest_subclusters"):
         m = len(results.clustering.subclusters.weight)
@@ -70,6 +73,8 @@ def _params_state(params: GlobalParams) -> State:
         "metric": metric_state(params.metric),
         "kmeans_seed": params.kmeans_seed,
         "device": params.device,
+        "min_cluster_size": params.min_size,
+        "height": params.height,
     }
 
 
@@ -79,13 +84,15 @@ def _restore_params(saved: Record, d: int) -> GlobalParams:
     saved.require(metric.name != "precomputed", "metric", "is not between rows")
     LINKAGES[linkage].check(metric)
     return GlobalParams(
-        n_clusters=saved.integer("n_clusters", 1) if saved.has("n_clusters") else None,
+        n_clusters=restore_count(saved),
         linkage=linkage,
         metric=metric,
         kmeans_seed=saved.integer("kmeans_seed", 0, 2**32 - 1)
         if saved.has("kmeans_seed")
         else None,
         device=usable_device(saved.text("device", ("auto", "cpu", "cuda"))),
+        min_size=restore_min_size(saved),
+        height=saved.number("height") if saved.has("height") else None,
     )
 
 
@@ -130,6 +137,6 @@ def _restore_refined(saved: Record, results: SummaryResults, d: int) -> Refined:
     k = int(results.clustering.labels.max()) + 1
     labels = None
     if (nearest := results.last_batch.nearest) is not None:
-        labels = saved.integers("labels", nearest.shape, 0, k - 1)
+        labels = saved.integers("labels", nearest.shape, -1, k - 1)
     clusters = restore_clusters(saved.record("clusters"), d, k)
     return Refined(saved.floats("centers", (k, d)), clusters, labels)

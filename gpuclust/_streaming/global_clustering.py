@@ -8,10 +8,12 @@ import numpy as np
 
 from gpuclust._backends.devices import clusters_to_device
 from gpuclust._backends.routing import entry_point, select_device
+from gpuclust._core.candidates import Candidate, rank_cuts
 from gpuclust._core.cluster_ids import inherit_ids
 from gpuclust._core.clusters import Clusters, from_rows, renumbered, subset
-from gpuclust._core.criteria import SUM
-from gpuclust._core.dendrogram import cut_to, linkage_matrix
+from gpuclust._core.criteria import SUM, merge_cost
+from gpuclust._core.cuts import OUTLIER, cut_to_large, without_small
+from gpuclust._core.dendrogram import flat_labels, linkage_matrix, subtree_heights
 from gpuclust._core.linkages import LINKAGES
 from gpuclust._core.metrics import Metric, directions
 from gpuclust._linkage.agglomerate import linkage_job, merge_clusters, tree_of_rows
@@ -23,16 +25,19 @@ from gpuclust._streaming.windowed_hac import check_weights
 from gpuclust._typing import Device, HostArray
 
 _FEW = 256  # subclusters, for which a tree takes less time than choosing a route to it
+_KMEANS_RUNS = 10  # at most, to find clusters that are all large
 
 
 class GlobalParams(NamedTuple):
     """How to cluster the subclusters."""
 
-    n_clusters: Any  # a number; None, to leave them apart; or a scikit-learn clusterer
+    n_clusters: Any  # a number; "auto"; None, to leave them apart; or a scikit-learn clusterer
     linkage: str
     metric: Metric
     kmeans_seed: int | None  # to use k-means
     device: Device
+    min_size: float | None = None
+    height: float | None = None  # at which to cut the tree, in place of ``n_clusters``
 
 
 class Lineage(NamedTuple):
@@ -51,6 +56,14 @@ class GlobalClustering:
 
     stream: Stream
     params: GlobalParams
+
+    def with_params(self, params: GlobalParams) -> "GlobalClustering":
+        """Return another clustering of the same subclusters, which shares the tree if it can."""
+        other = GlobalClustering(self.stream, params)
+        same_tree = (params.linkage, params.metric) == (self.params.linkage, self.params.metric)
+        if same_tree and "tree" in vars(self):
+            other.tree = self.tree
+        return other
 
     @cached_property
     def subclusters(self) -> Clusters:
@@ -80,26 +93,71 @@ class GlobalClustering:
         return tree_of_rows(points, held.weight, method, metric, None)
 
     @cached_property
+    def candidates(self) -> list[Candidate]:
+        """Numbers of clusters worth a look, best first."""
+        weight = self.subclusters.weight
+        min_size = self.params.min_size
+        return rank_cuts(self.tree, min_size, weight, self.stream.seen, self._leaf_heights())
+
+    def _leaf_heights(self) -> HostArray:
+        """Return the height at which each subcluster would form, were it two equal points."""
+        weight, sse = self.subclusters.weight, self.subclusters.sse
+        method = LINKAGES[self.params.linkage]
+        metric = self.params.metric
+        d2 = 4 * sse / weight
+        if metric.name not in ("euclidean", "sqeuclidean") or method.criterion.placement == SUM:
+            return np.where(sse > 0, np.inf, 0.0)  # A spread in this metric is not known.
+        if not method.on_means:
+            return np.asarray(metric.report(d2))
+        half = np.maximum(weight, 2) / 2
+        zero = np.zeros(len(weight))
+        return method.heights(merge_cost(method.criterion.cost, d2, half, zero, half, zero))
+
+    @cached_property
     def labels(self) -> HostArray:
-        """Each subcluster's cluster. Only a user's clusterer can give -1, for noise."""
-        wanted, m = self.params.n_clusters, len(self.subclusters.first_row)
+        """Each subcluster's cluster, or -1 for an outlier."""
+        wanted, min_size = self.params.n_clusters, self.params.min_size
+        weight = self.subclusters.weight
+        everyone = np.arange(len(weight))
+        if self.params.height is not None:
+            done = subtree_heights(self.tree) <= self.params.height
+            return without_small(flat_labels(self.tree, done), min_size, weight)
         if hasattr(wanted, "fit_predict"):
-            return self._labels_from(wanted)
-        if wanted is None or wanted >= m:
-            return np.arange(m)
+            return without_small(self._labels_from(wanted, everyone), min_size, weight)
+        if wanted == "auto":
+            wanted = self.candidates[0].n_clusters
+        if wanted is None or (wanted >= len(weight) and min_size is None):
+            return without_small(everyone, min_size, weight)
         if self.params.kmeans_seed is None:
-            return cut_to(self.tree, wanted)
+            return cut_to_large(self.tree, wanted, min_size, weight)
+        return self._kmeans_labels(wanted)
+
+    def _kmeans_labels(self, k: int) -> HostArray:
+        """Run k-means, and again on the rest if it spent clusters on outliers."""
         from sklearn.cluster import KMeans
 
-        return self._labels_from(KMeans(wanted, n_init=10, random_state=self.params.kmeans_seed))
+        kmeans = KMeans(k, n_init=10, random_state=self.params.kmeans_seed)
+        weight, min_size = self.subclusters.weight, self.params.min_size
+        members = np.arange(len(weight))
+        for _ in range(_KMEANS_RUNS):
+            labels = np.full(len(weight), OUTLIER)
+            few = len(members) <= k
+            labels[members] = np.arange(len(members)) if few else self._labels_from(kmeans, members)
+            labels = without_small(labels, min_size, weight)
+            n_before = len(members)
+            members = np.flatnonzero(labels != OUTLIER)
+            if len(members) == n_before or weight[members].sum() < k * (min_size or 0):
+                break
+        return labels
 
-    def _labels_from(self, clusterer: Any) -> HostArray:
+    def _labels_from(self, clusterer: Any, members: HostArray) -> HostArray:
         from sklearn.base import clone
         from sklearn.utils.validation import has_fit_parameter
 
-        weighs, held = has_fit_parameter(clusterer, "sample_weight"), self.subclusters
+        weighs = has_fit_parameter(clusterer, "sample_weight")
+        held = subset(self.subclusters, members)
         options = {"sample_weight": held.weight} if weighs else {}
-        labels = np.array(clone(clusterer).fit_predict(held.mean.copy(), **options), np.int64)
+        labels = np.array(clone(clusterer).fit_predict(held.mean, **options), np.int64)
         labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]
         return labels
 
@@ -107,6 +165,8 @@ class GlobalClustering:
     def clusters(self) -> Clusters:
         """The clusters, in order of label."""
         members = np.flatnonzero(self.labels >= 0)
+        if len(members) == 0:
+            return subset(self.subclusters, members)
         leaders = np.unique(self.labels[members], return_index=True)[1]
         return merged_by_label(subset(self.subclusters, members), self.labels[members], leaders)
 

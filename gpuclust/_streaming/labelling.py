@@ -9,8 +9,9 @@ from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._birch.calibration import Scaling
 from gpuclust._birch.cf_tree import leaf_order
 from gpuclust._birch.tree_summary import AssignmentLog, TreeSummary
-from gpuclust._core.arrays import gather
+from gpuclust._core.arrays import gather, namespace
 from gpuclust._core.clusters import Clusters, from_rows
+from gpuclust._core.cuts import OUTLIER
 from gpuclust._core.metrics import Metric
 from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._neighbors.nearest import NearestPoints
@@ -66,6 +67,19 @@ class Labeller:
         """Return the distance from each row to each centre."""
         centres = to_device(self.centres, rows)
         return backend_of(rows).distances(self.scaled(rows), centres, 2.0, 2.0)
+
+
+class ScreenedLabeller(Labeller):
+    """Gives -1 to the rows that another labeller does, and the nearest centre to the others."""
+
+    def __init__(self, screen: Labeller, centres: HostArray) -> None:
+        super().__init__(screen.scaling, centres)
+        self.screen = screen
+
+    def label(self, rows: Array, _: int = 0) -> Array:
+        """Return each row's nearest centre, or -1."""
+        is_outlier = self.screen.label(rows) == OUTLIER
+        return namespace(rows).where(is_outlier, OUTLIER, super().label(rows))
 
 
 class Scorer:
