@@ -18,23 +18,23 @@ from gpuclust._backends.devices import (
 )
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.arrays import arange
+from gpuclust._core.arrays import arange, namespace
+from gpuclust._core.candidates import Candidate
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import Clusterer, FittedRows, seed_of
+from gpuclust._finch.choice import Cut, chosen_labels, rank_partitions
 from gpuclust._finch.levels import (
     REPRESENTATIVES,
     Level,
     Steps,
-    default_level_size,
     levels_of,
     partitions,
 )
-from gpuclust._finch.refinement import refined
 from gpuclust._neighbors.approximate import approximate_neighbors, recall
 from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 
 class FINCH(Clusterer):
@@ -42,9 +42,11 @@ class FINCH(Clusterer):
 
     Parameters
     ----------
-    n_clusters : int, optional
-        Refine a level to exactly this many clusters. By default, ``labels_`` is the level after
-        which the variance inside clusters jumps most.
+    n_clusters : int or "auto", optional
+        Refine a level to exactly this many clusters, or to the first of ``candidates_``. By
+        default, ``labels_`` is the level after which the variance inside clusters jumps most.
+    min_cluster_size : int, optional
+        Rows in smaller clusters get the label -1, and ``n_clusters`` counts only the others.
     metric : str or callable
         Any metric of SciPy's.
     representative : {"mean", "mean_of_means", "prototype", "prototype_of_means"}
@@ -69,6 +71,8 @@ class FINCH(Clusterer):
     labels_ : array of shape (n,)
         Clusters are numbered in the order of their first rows.
     n_clusters_ : int
+    candidates_ : list of (n_clusters, score)
+        Numbers of clusters worth a look, best first.
     partitions_ : array of shape (n, levels)
         Every level's labels, finest first, without the level that has one cluster.
     level_sizes_ : list of int
@@ -90,8 +94,9 @@ class FINCH(Clusterer):
 
     def __init__(
         self,
-        n_clusters: int | None = None,
+        n_clusters: int | str | None = None,
         *,
+        min_cluster_size: float | None = None,
         metric: MetricLike = "euclidean",
         representative: str = "mean",
         early_exit: bool = False,
@@ -102,6 +107,7 @@ class FINCH(Clusterer):
         device: Device = "auto",
     ) -> None:
         self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
         self.metric = metric
         self.representative = representative
         self.early_exit = early_exit
@@ -175,8 +181,8 @@ class FINCH(Clusterer):
         return self._store(levels)
 
     def _checked(self, first_neighbors: Any, n: int) -> HostArray | None:
-        if self.n_clusters is not None:
-            inputs.cluster_count(self.n_clusters, n)
+        inputs.cluster_count(cuts.fewest_clusters(self.n_clusters), n)
+        cuts.as_min_size(self.min_cluster_size, n)
         if first_neighbors is None:
             return None
         first = to_host(inputs.as_array(first_neighbors, "first_neighbors"))
@@ -194,29 +200,31 @@ class FINCH(Clusterer):
         self.level_sizes_ = [level.clusters.mean.shape[0] for level in levels]
         return self._label()
 
-    def _label(self) -> Self:
+    def _label(self, level: int | None = None) -> Self:
         rows, metric, n = self._fitted.rows, self._fitted.metric, self._fitted.rows.shape[0]
+        wanted = None if self.n_clusters is None else cuts.count_or_auto(self.n_clusters)
+        cut = Cut(wanted, cuts.as_min_size(self.min_cluster_size), level)
         with on_device_of(rows):
-            if self.n_clusters is None:
-                k = default_level_size([level.clusters for level in self._levels], n)
-            else:
-                k = inputs.cluster_count(self.n_clusters, n)
+            if isinstance(wanted, int):
+                inputs.cluster_count(wanted, n)
                 if self._chunks is not None:
-                    self._check_gathered(k)
-                elif k > max(self.level_sizes_, default=1):
-                    inputs.warn_if_few_distinct(k, distinct_rows(rows))
-            labels = refined(lambda: rows, arange(n, rows), self._levels, k, metric)
+                    self._check_gathered(wanted, cut.min_size)
+                elif wanted > max(self.level_sizes_, default=1):
+                    inputs.warn_if_few_distinct(wanted, distinct_rows(rows))
+            labels = chosen_labels(lambda: rows, arange(n, rows), self._levels, cut, metric)
             self._chosen = Level(labels, None)
-            self.labels_, self.n_clusters_ = self._shown(labels), k
+            self.labels_ = self._shown(labels)
+            self.n_clusters_ = int(to_host(namespace(labels).max(labels))) + 1
+        cuts.warn_if_few_large(wanted, self.n_clusters_, cut.min_size)
         return self
 
-    def _check_gathered(self, k: int) -> None:
+    def _check_gathered(self, k: int, min_size: float | None) -> None:
         means = [level.clusters.mean for level in self._levels]
         most = max((mean.shape[0] for mean in means if mean.shape[1]), default=1)
-        if k > most and k not in self.level_sizes_:
+        if k > most and (k not in self.level_sizes_ or min_size is not None):
             raise ValueError(
                 f"Refining to {k:,} clusters cannot be distributed. Ask for at most {most:,}, or "
-                f"for one of the level sizes, {self.level_sizes_}."
+                f"cut at a level: their sizes are {self.level_sizes_}."
             )
 
     def _shown(self, values: Array) -> Array:
@@ -227,9 +235,24 @@ class FINCH(Clusterer):
         return lazily(values, self._chunks)
 
     @entry_point
-    def cut(self, n_clusters: int) -> Self:
-        """Return a fitted copy with another number of clusters, from the same levels."""
-        return self._fitted_copy(n_clusters=n_clusters)._label()
+    def cut(self, n_clusters: int | str | None = None, *, level: int | None = None) -> Self:
+        """Return a fitted copy with another number of clusters, or with one of the same levels.
+
+        ``level`` is an index of ``level_sizes_``: 0 is the finest, and -1 the coarsest.
+        """
+        cuts.check_one_cut(n_clusters, level, "level")
+        twin = self._fitted_copy(n_clusters=n_clusters)
+        if level is None:
+            return twin._label()
+        twin._label(cuts.level_index(level, self.level_sizes_))
+        return twin.set_params(n_clusters=max(twin.n_clusters_, 1))
+
+    @property
+    def candidates_(self) -> list[Candidate]:
+        """Numbers of clusters worth a look, best first, by their partitions' silhouettes."""
+        check_is_fitted(self)
+        min_size = cuts.as_min_size(self.min_cluster_size)
+        return rank_partitions(self._levels, self._fitted.metric, min_size)
 
     @entry_point
     def predict(self, X: Any) -> Array:

@@ -1,6 +1,7 @@
 """``StreamingFINCH``."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,14 +13,16 @@ from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.devices import ArrayOrigin, device_name
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.candidates import Candidate
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import FittedRows
 from gpuclust._estimators.incremental import Incremental
 from gpuclust._estimators.streaming_finch_results import HierarchyResults
+from gpuclust._finch.choice import Cut, rank_partitions
 from gpuclust._finch.levels import REPRESENTATIVES, partitions
 from gpuclust._finch.streaming.hierarchy import Hierarchy
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 
 class StreamingFINCH(Incremental[HierarchyResults]):
@@ -29,7 +32,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
 
     Parameters
     ----------
-    n_clusters, representative, p
+    n_clusters, min_cluster_size, representative, p
         As in :class:`FINCH`.
     metric : str
         ``euclidean``, ``sqeuclidean``, ``cosine``, ``correlation``, ``cityblock``, ``chebyshev``
@@ -43,7 +46,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
 
     Attributes
     ----------
-    labels_, n_clusters_, partitions_, level_sizes_
+    labels_, n_clusters_, candidates_, partitions_, level_sizes_
         As in :class:`FINCH`, for the rows held, oldest first.
     row_ids_ : array of shape (n,)
         The ids of those rows.
@@ -66,8 +69,9 @@ class StreamingFINCH(Incremental[HierarchyResults]):
 
     def __init__(
         self,
-        n_clusters: int | None = None,
+        n_clusters: int | str | None = None,
         *,
+        min_cluster_size: float | None = None,
         metric: MetricLike = "euclidean",
         representative: str = "mean",
         max_samples: int | None = None,
@@ -76,6 +80,7 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         device: Device = "auto",
     ) -> None:
         self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
         self.metric = metric
         self.representative = representative
         self.max_samples = max_samples
@@ -95,14 +100,14 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         if not self._is_started:
             return self._start_with(X, whole=False)
         self._check_fixed_params()
-        n_clusters, max_rows = self._checked_sizes()
         results = self._current
+        cut, max_rows = self._checked_sizes(results.cut.caps_default_level)
         hierarchy = results.hierarchy
         rows, like = self._checked_rows(X, hierarchy.metric, first=False, whole=False)
         self._check_columns(X, reset=False)
         hierarchy.add(rows, max_rows, like, self.device, results.mark_dirty())
         hierarchy.check_newest(len(rows))
-        self._results = HierarchyResults(ArrayOrigin.of(X), hierarchy, n_clusters, results.lineage)
+        self._results = HierarchyResults(ArrayOrigin.of(X), hierarchy, cut, results.lineage)
         return self
 
     @entry_point
@@ -110,12 +115,12 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         """Remove rows by id, and bring every level up to date. A failure changes nothing."""
         slots = np.unique(self._slots(row_ids))
         self._check_fixed_params()
-        n_clusters, _ = self._checked_sizes()
         results = self._current
+        cut, _ = self._checked_sizes(results.cut.caps_default_level)
         origin = results.origin
         like = origin.working_sample()
         results.hierarchy.remove(slots, like, self.device, results.mark_dirty())
-        self._results = HierarchyResults(origin, results.hierarchy, n_clusters, results.lineage)
+        self._results = HierarchyResults(origin, results.hierarchy, cut, results.lineage)
         return self
 
     def lookup(self, row_ids: Any) -> Array:
@@ -127,13 +132,23 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         results = self._current
         return results.origin.receive(results.hierarchy.cluster_ids_above(self._slots(row_ids)))
 
-    def cut(self, n_clusters: int) -> Self:
-        """Return a fitted copy with another number of clusters, from the same levels."""
+    def cut(self, n_clusters: int | str | None = None, *, level: int | None = None) -> Self:
+        """Return a fitted copy with another number of clusters, or with one of the same levels.
+
+        ``level`` is as in :meth:`FINCH.cut`. Later updates keep to that level's number of clusters.
+        """
+        cuts.check_one_cut(n_clusters, level, "level")
         results = self._current
-        k = inputs.cluster_count(n_clusters, results.hierarchy.rows.count)
-        twin = self._fitted_copy(n_clusters=k)
-        twin._results = replace(results, hierarchy=copy.deepcopy(results.hierarchy), n_clusters=k)
-        twin._results.warn_if_few_distinct()
+        min_size = cuts.as_min_size(self.min_cluster_size)
+        if level is None:
+            inputs.cluster_count(cuts.fewest_clusters(n_clusters), results.hierarchy.rows.count)
+            cut = Cut(cuts.count_or_auto(n_clusters), min_size)
+        else:
+            cut = Cut(None, min_size, cuts.level_index(level, results.level_sizes))
+        twin = self._fitted_copy()
+        twin._results = replace(results, hierarchy=copy.deepcopy(results.hierarchy), cut=cut)
+        twin._results.warn_if_out_of_reach()
+        twin.n_clusters = cut.n_clusters or max(twin.n_clusters_, 1)
         return twin
 
     @entry_point
@@ -155,6 +170,12 @@ class StreamingFINCH(Incremental[HierarchyResults]):
     def n_clusters_(self) -> int:
         """The number of clusters, which is less than was asked for while rows are too few."""
         return int(self._current.labels.max(initial=-1)) + 1
+
+    @property
+    def candidates_(self) -> list[Candidate]:
+        """Numbers of clusters worth a look, best first, by their partitions' silhouettes."""
+        results = self._current
+        return rank_partitions(results.levels, results.hierarchy.metric, results.cut.min_size)
 
     @property
     def partitions_(self) -> Array:
@@ -198,14 +219,14 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         return FittedRows(results.rows, results.hierarchy.metric, results.origin)
 
     def _start_with(self, X: Any, whole: bool) -> Self:
-        n_clusters, max_rows = self._checked_sizes()
+        cut, max_rows = self._checked_sizes()
         metric = self._metric()
         rows, like = self._checked_rows(X, metric, first=True, whole=whole)
         hierarchy = Hierarchy(rows.shape[1], metric, self.representative)
         hierarchy.add(rows, max_rows, like, self.device, hierarchy.undo_log())
-        results = HierarchyResults(ArrayOrigin.of(X), hierarchy, n_clusters)
+        results = HierarchyResults(ArrayOrigin.of(X), hierarchy, cut)
         if whole:
-            results.warn_if_few_distinct()
+            results.warn_if_out_of_reach()
         return self._start(X, results, device_name(like))
 
     def _checked_rows(
@@ -216,18 +237,19 @@ class StreamingFINCH(Incremental[HierarchyResults]):
             if first:
                 inputs.check_values(given)
             if whole:
-                inputs.cluster_count(self.n_clusters or 1, given.shape[0])
+                inputs.cluster_count(cuts.fewest_clusters(self.n_clusters), given.shape[0])
+                cuts.as_min_size(self.min_cluster_size, given.shape[0])
                 inputs.warn_if_distances(given)
             return to_host(inputs.transformed(given, metric, unit=False)), given[:1, 0]
 
-    def _checked_sizes(self) -> tuple[int | None, int | None]:
-        """Return ``n_clusters`` and ``max_samples``."""
-        n_clusters, max_rows = self.n_clusters, self.max_samples
-        if n_clusters is not None:
-            n_clusters = inputs.whole_number(n_clusters, "n_clusters")
+    def _checked_sizes(self, caps_default_level: bool = True) -> tuple[Cut, int | None]:
+        """Return the partition that is wanted, and ``max_samples``."""
+        wanted = None if self.n_clusters is None else cuts.count_or_auto(self.n_clusters)
+        max_rows = self.max_samples
         if max_rows is not None:
-            max_rows = inputs.whole_number(max_rows, "max_samples", n_clusters or 1)
-        return n_clusters, max_rows
+            max_rows = inputs.whole_number(max_rows, "max_samples", cuts.fewest_clusters(wanted))
+        min_size = cuts.as_min_size(self.min_cluster_size, max_rows or math.inf)
+        return Cut(wanted, min_size, None, caps_default_level), max_rows
 
     def _metric(self) -> Metric:
         inputs.one_of(self.representative, "representative", REPRESENTATIVES)

@@ -7,14 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuclust._core.cluster_ids import inherit_ids
+from gpuclust._core.cuts import OUTLIER
 from gpuclust._estimators.incremental import LazyResults
-from gpuclust._finch.levels import Level, default_level_size
-from gpuclust._finch.refinement import refined
+from gpuclust._finch.choice import Cut, chosen_labels
+from gpuclust._finch.levels import Level
 from gpuclust._finch.streaming.hierarchy import Hierarchy
 from gpuclust._finch.streaming.undo import UndoLog
 from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 
 class RowLineage(NamedTuple):
@@ -29,7 +30,7 @@ class HierarchyResults(LazyResults):
     """The hierarchy is updated in place, and passes to the next results if the update ends."""
 
     hierarchy: Hierarchy
-    n_clusters: int | None
+    cut: Cut
     lineage: RowLineage | None = None
     undo: UndoLog | None = None  # once the hierarchy is dirty: no longer what these results are of
 
@@ -62,37 +63,37 @@ class HierarchyResults(LazyResults):
     @cached_property
     def labels(self) -> HostArray:
         """The label of each row held."""
-        n = self.hierarchy.rows.count
-        if self.n_clusters is None:
-            k = default_level_size([level.clusters for level in self.levels], n)
-        else:
-            k = max(min(self.n_clusters, n), 1)
-        labels: HostArray = refined(
-            lambda: self.rows, np.arange(n), self.levels, k, self.hierarchy.metric
-        )
+        own = np.arange(self.hierarchy.rows.count)
+        metric = self.hierarchy.metric
+        labels: HostArray = chosen_labels(lambda: self.rows, own, self.levels, self.cut, metric)
         return labels
 
     @cached_property
     def cluster_ids(self) -> HostArray:
         """For each label, the id inherited from the last time that ids were read."""
-        row_ids = self.hierarchy.row_ids()
+        members = self.labels != OUTLIER
+        labels = self.labels[members]
+        row_ids = self.hierarchy.row_ids()[members]
         last = self.lineage or RowLineage(row_ids[:0], row_ids[:0])
         _, now, before = np.intersect1d(row_ids, last.row_ids, True, return_indices=True)
         ids, n_issued = inherit_ids(
-            int(self.labels.max(initial=-1)) + 1,
-            self.labels[now],
+            int(labels.max(initial=-1)) + 1,
+            labels[now],
             last.cluster_ids[before],
             np.ones(len(now)),
             self.hierarchy.n_ids_issued,
         )
-        lineage = RowLineage(row_ids, ids[self.labels])
+        lineage = RowLineage(row_ids, ids[labels])
         # The count of ids and the lineage change together or not at all.
         self.mark_dirty()
         self.hierarchy.n_ids_issued = n_issued
         vars(self).update(lineage=lineage, undo=None)
         return ids
 
-    def warn_if_few_distinct(self) -> None:
-        """Warn if identical rows must be split to make so many clusters."""
-        if self.n_clusters and self.n_clusters > max(self.level_sizes, default=1):
-            inputs.warn_if_few_distinct(self.n_clusters, distinct_rows(self.rows))
+    def warn_if_out_of_reach(self) -> None:
+        """Warn if so many clusters need identical rows to be split, or cannot all be large."""
+        k, min_size = self.cut.n_clusters, self.cut.min_size
+        if isinstance(k, int) and k > max(self.level_sizes, default=1):
+            inputs.warn_if_few_distinct(k, distinct_rows(self.rows))
+        if min_size is not None:
+            cuts.warn_if_few_large(k, int(self.labels.max()) + 1, min_size)

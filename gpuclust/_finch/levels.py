@@ -2,12 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuclust import _progress as progress
-from gpuclust._backends.transfer import clusters_to_host, to_host
+from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import arange, gather, namespace
-from gpuclust._core.clusters import Clusters, from_rows, halving_sum
+from gpuclust._core.clusters import from_rows
 from gpuclust._core.metrics import Metric
 from gpuclust._finch.siblings import widest_among_siblings
 from gpuclust._neighbors.by_metric import as_points, nearest_costs, paired_distances
@@ -116,22 +114,3 @@ def partitions(levels: list[Level], own: Array) -> Array:
     """Return the labels of the rows that ``own`` numbers, with a column for each level."""
     columns = [level.labels[:, None] for level in levels]
     return namespace(own).concat([own[:, None][:, :0], *columns], axis=1)
-
-
-def default_level_size(levels: list[Clusters], n: int) -> int:
-    """Return the size of the level after which the pooled variance rises by the largest factor.
-
-    Levels that average under 20 rows a cluster are passed over, unless there is no other.
-    """
-    if not levels:
-        return 1
-    last = clusters_to_host(levels[-1])
-    offsets = last.mean - last.mean[0]
-    offsets -= np.average(offsets, axis=0, weights=last.weight)
-    between = last.weight @ np.einsum("ij,ij->i", offsets, offsets)
-    within = [float(to_host(halving_sum(level.sse))) for level in levels]
-    sizes = np.array([level.mean.shape[0] for level in levels] + [1])
-    variance = np.array([*within, within[-1] + between]) / (n - sizes)
-    with np.errstate(over="ignore"):
-        jump = variance[1:] / np.maximum(variance[:-1], 1e-300)
-    return int(sizes[np.argmax(np.where(sizes[:-1] <= max(n / 20, sizes[-2]), jump, -1))])

@@ -5,11 +5,12 @@ import numpy as np
 from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._estimators.streaming_finch import StreamingFINCH
 from gpuclust._estimators.streaming_finch_results import HierarchyResults, RowLineage
+from gpuclust._finch.choice import Cut
 from gpuclust._finch.levels import REPRESENTATIVES
 from gpuclust._finch.streaming.hierarchy import Hierarchy
 from gpuclust._finch.streaming.undo import Snapshot
 from gpuclust._io.record import Record, State
-from gpuclust._io.shared_states import metric_state, restore_metric
+from gpuclust._io.shared_states import metric_state, restore_count, restore_metric, restore_min_size
 from gpuclust._typing import HostArray
 
 
@@ -28,7 +29,10 @@ def streaming_finch_state(model: StreamingFINCH) -> State:
         "levels": [{"first_neighbors": links, "cluster_ids": ids} for links, ids in levels],
         "n_rows_seen": snapshot.n_rows_seen,
         "n_ids_issued": snapshot.n_ids_issued,
-        "n_clusters": results.n_clusters,
+        "n_clusters": results.cut.n_clusters,
+        "min_cluster_size": results.cut.min_size,
+        "level": results.cut.level,
+        "caps_default_level": results.cut.caps_default_level,
         "lineage": lineage and {"row_ids": lineage.row_ids, "cluster_ids": lineage.cluster_ids},
     }
 
@@ -47,8 +51,14 @@ def restore_streaming_finch(model: StreamingFINCH, saved: Record) -> None:
         row_ids = _restore_row_ids(last, snapshot.n_rows_seen)
         ids = last.integers("cluster_ids", row_ids.shape, 0, snapshot.n_ids_issued - 1)
         lineage = RowLineage(row_ids, ids)
-    n_clusters = saved.integer("n_clusters", 1) if saved.has("n_clusters") else None
-    model._results = HierarchyResults(ArrayOrigin(), hierarchy, n_clusters, lineage)
+    n_levels = len(hierarchy.levels[1:-1])
+    cut = Cut(
+        n_clusters=restore_count(saved),
+        min_size=restore_min_size(saved),
+        level=saved.integer("level", 0, n_levels - 1) if saved.has("level") else None,
+        caps_default_level=saved.has("caps_default_level") and saved.flag("caps_default_level"),
+    )
+    model._results = HierarchyResults(ArrayOrigin(), hierarchy, cut, lineage)
 
 
 def _restore_snapshot(saved: Record, d: int) -> Snapshot:
