@@ -5,29 +5,17 @@ import math
 import numpy as np
 
 from gpuclust._backends import backend_of
+from gpuclust._backends.links import roots
 from gpuclust._backends.transfer import clusters_to_host, to_host
 from gpuclust._core.arrays import arange, full, gather, namespace, running_count
 from gpuclust._core.clusters import Clusters, concatenate, subset
 from gpuclust._typing import Array
 
-_DOUBLINGS = 5  # enough for the paths in all but chain-like data
-
 
 def connected_components(link: Array) -> Array:
     """Return the lowest node connected to each, where node ``i`` links to ``link[i]``."""
-    xp, n = namespace(link), link.shape[0]
-    nodes = arange(n, link)
-    # Pointer jumping. Exact first neighbours form only cycles of two, which are broken at once.
-    link = xp.where((gather(link, link) == nodes) & (nodes < link), nodes, link)
-    cycle = link
-    for _ in range(_DOUBLINGS):
-        cycle = gather(cycle, cycle)
-    if not to_host(xp.all(gather(link, cycle) == cycle)):
-        jump, lowest = link, nodes
-        for _ in range(n.bit_length()):
-            jump, lowest = gather(jump, jump), xp.minimum(lowest, gather(lowest, jump))
-        cycle = gather(lowest, jump)
-    return gather(backend_of(link).put_min(full(n, n, link), cycle, nodes), cycle)
+    n, root = link.shape[0], roots(link)
+    return gather(backend_of(link).put_min(full(n, n, link), root, arange(n, link)), root)
 
 
 def consecutive_labels(leader: Array) -> tuple[Array, Array]:
