@@ -9,6 +9,8 @@ from typing import Protocol, TypeAlias
 
 from gpuclust._core.clusters import Clusters
 from gpuclust._core.criteria import Criterion
+from gpuclust._core.dendrogram import Merges
+from gpuclust._core.forest import Candidates, EdgeSearch, Forest
 from gpuclust._core.members import Balls, Members, Reduction
 from gpuclust._core.search import Neighbors, PointSet, Shortlist
 from gpuclust._typing import Array, HostArray
@@ -102,6 +104,22 @@ class Backend(Protocol):
 
     def merge_groups(self, clusters: Clusters, labels: Array, leaders: Array) -> Clusters:
         """Return one cluster for each label, given its lowest row, merged in balanced pairs."""
+
+    def edge_search_if_boxes_prune(self, points: Clusters, power: float) -> EdgeSearch | None:
+        """Return a search of its own for points in spatial order, if an index would be slower."""
+
+    def cheapest_candidates(self, forest: Forest, candidates: Candidates) -> tuple[Forest, Array]:
+        """Give each row that has no edge out of its component its cheapest candidate that is.
+
+        Also return, for each component, the cost of some edge out of it, or infinity.
+        """
+
+    def contract(self, forest: Forest, idle: int) -> tuple[Forest, Merges]:
+        """Add the cheapest edge of every component but ``idle``, less one edge of each cycle.
+
+        Return the new forest, and the edges between first rows. Of equal edges, a component takes
+        the one whose ends are lowest.
+        """
 
     def distances(self, x: Array, y: Array, power: float, degree: float) -> Array:
         """Return the matrix of ``d2 ** (1 / degree)``, summing the columns first to last."""

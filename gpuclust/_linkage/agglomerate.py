@@ -16,7 +16,7 @@ from gpuclust._core.linkages import LINKAGES, Linkage
 from gpuclust._core.metrics import Metric
 from gpuclust._linkage import reciprocal_nn
 from gpuclust._linkage.boruvka import spanning_tree
-from gpuclust._linkage.boruvka_host import single_linkage
+from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._linkage.pairwise.stages import merge_rows

@@ -1,27 +1,62 @@
-"""Single linkage: the minimum spanning tree, by Borůvka's rounds on the shared search."""
+"""The minimum spanning tree, by Borůvka's rounds: each component takes its cheapest edge.
+
+It is single linkage under ``d2``, and HDBSCAN's hierarchy under mutual reachability.
+"""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
 
 from gpuclust import _progress as progress
 from gpuclust._backends import backend_of
-from gpuclust._backends.interface import Index
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import arange, full, gather, namespace
-from gpuclust._core.clusters import Clusters
-from gpuclust._core.criteria import Criterion
-from gpuclust._core.dendrogram import Merges, by_cost, empty_merges
-from gpuclust._core.search import FEW_COLUMNS, Neighbors, is_unsettled
-from gpuclust._linkage.boruvka_host import spanned_in_a_tree
-from gpuclust._neighbors.groups import connected_components, consecutive_labels
-from gpuclust._neighbors.search import (
-    build_index,
-    put_neighbors,
-    repaired,
-    search_index,
-    stored_in_spatial_order,
-    take_points,
-)
+from gpuclust._core.clusters import Clusters, readonly_subset
+from gpuclust._core.dendrogram import Merges, by_cost, concatenate_merges, empty_merges
+from gpuclust._core.forest import Candidates, EdgeSearch, Forest
+from gpuclust._linkage.boruvka_search import edge_search
+from gpuclust._neighbors.search import in_spatial_order
 from gpuclust._typing import Array
+
+#: Gives the rows of a forest edges, among which is each component's cheapest. It may leave one
+#: component out, and returns that one too, or -1.
+EdgeFinder: TypeAlias = Callable[[Forest], tuple[Forest, int]]
+
+_SAMPLE = 64  # rows, that show which component is the largest
+
+
+def boruvka(forest: Forest, find_edges: EdgeFinder) -> Merges:
+    """Return the edges that connect a forest, between first rows, in no particular order."""
+    backend, rounds = backend_of(forest.component), [empty_merges()]
+    while forest.n_components > 1:
+        forest, edges = backend.contract(*find_edges(forest))
+        rounds.append(edges)
+        progress.advance(len(edges.cost))
+    return concatenate_merges(rounds)
+
+
+def new_forest(first_row: Array, joined: Array | None = None) -> Forest:
+    """Return a forest in which only rows of equal label in ``joined`` are connected.
+
+    Each row's edge is a loop, which leads nowhere, so it is replaced in the first round.
+    """
+    xp, n = namespace(first_row), first_row.shape[0]
+    return Forest(
+        n_components=n if joined is None else int(to_host(xp.max(joined))) + 1,
+        component=arange(n, first_row) if joined is None else gather(joined, first_row),
+        first_row=first_row,
+        neighbor=arange(n, first_row),
+        cost=full(n, 0.0, first_row),
+        lower_bound=full(n, 0.0, first_row),
+    )
+
+
+def in_kruskal_order(edges: Merges) -> Merges:
+    """Sort edges by cost, and then by their ends."""
+    return by_cost(edges, edges.left << 32 | edges.right)
 
 
 def spanning_tree(
@@ -30,59 +65,30 @@ def spanning_tree(
     """Return the edges that join ``points[ids]``, named by first row, in order of ``d2``.
 
     ``joined`` labels, from 0, the groups that are connected already. Equal edges are ordered
-    by their ends, so the tree is unique and no round can close a cycle.
+    by their ends, so the tree is unique.
     """
-    backend, xp, criterion = backend_of(ids), namespace(ids), Criterion(power=power)
-    side, k = stored_in_spatial_order(points, ids), 3 if points.mean.shape[1] <= FEW_COLUMNS else 8
-    points, first_row, n = side.clusters, side.clusters.first_row, points.mean.shape[0]
-    count = ids.shape[0]
-    if joined is not None:
-        side, count = (
-            side._replace(groups=gather(joined, first_row)),
-            int(to_host(xp.max(joined))) + 1,
-        )
-    if count == 1:
+    points = readonly_subset(points, in_spatial_order(points, ids).ids)
+    forest = new_forest(points.first_row, joined)
+    if forest.n_components == 1:
         return empty_merges()
-    if backend.ON_HOST and points.mean.shape[1] <= FEW_COLUMNS:
-        return spanned_in_a_tree(side, criterion)
-    index = build_index(side, criterion)
-    found, log = search_index(index, side, k), []
-    while True:
-        # Each component takes its cheapest edge.
-        least = backend.put_min(full(count, math.inf, ids), side.groups, found.cost)
-        (rows,) = backend.select(found.cost == gather(least, side.groups))
-        group, other = gather(side.groups, rows), gather(found.neighbor, rows)
-        a, b = gather(first_row, rows), gather(first_row, other)
-        name = xp.minimum(a, b) * n + xp.maximum(a, b)
-        edge = backend.put_min(full(count, n * n, ids), group, name)
-        goal = xp.where(name == gather(edge, group), gather(side.groups, other), count)
-        link = backend.put_min(full(count, count, ids), group, goal)
-        own = arange(count, ids)
-        (distinct,) = backend.select((gather(link, link) != own) | (own < link))
-        log.append((gather(edge, distinct), gather(least, distinct)))
-        progress.advance(distinct.shape[0])
-        labels, leaders = consecutive_labels(connected_components(link))
-        if (count := leaders.shape[0]) == 1:
-            edges, costs = (to_host(xp.concat(column)) for column in zip(*log, strict=True))
-            return by_cost(Merges(edges // n, edges % n, costs), edges)
-        side = side._replace(groups=gather(labels, side.groups))
-        index = index.regrouped(side.groups)
-        found = _reach_out(index, found, count)
+    search = edge_search(points, power)
+    candidates, lower_bound = search.near_neighbors()
+    forest = forest._replace(lower_bound=lower_bound)
+    return in_kruskal_order(boruvka(forest, edge_finder(search, candidates)))
 
 
-def _reach_out(index: Index, found: Neighbors, count: int) -> Neighbors:
-    """Renew the neighbours, after a round, of the rows that could hold their component's edge."""
-    side = index.targets
-    backend, xp, groups = backend_of(side.ids), namespace(side.ids), side.groups
-    inside = gather(groups, found.shortlist.ids) == groups[:, None]
-    shortlist = found.shortlist._replace(ids=xp.where(inside, -1, found.shortlist.ids))
-    (lost,) = backend.select((gather(groups, found.neighbor) == groups) & (found.neighbor >= 0))
-    found, _ = repaired(found._replace(shortlist=shortlist), side, lost, index.criterion)
-    upper_bound = gather(backend.put_min(full(count, math.inf, groups), groups, found.cost), groups)
-    (rows,) = backend.select(is_unsettled(found.cost, shortlist.lower_bound, upper_bound))
-    if rows.shape[0] == 0:
-        return found
-    fresh = search_index(
-        index, take_points(side, rows), shortlist.ids.shape[1], gather(upper_bound, rows)
+def edge_finder(search: EdgeSearch, candidates: Candidates) -> EdgeFinder:
+    """Return a finder that tries each row's candidates, and searches only where they may lose."""
+    return partial(_find_edges, search, candidates)
+
+
+def _find_edges(search: EdgeSearch, candidates: Candidates, forest: Forest) -> tuple[Forest, int]:
+    backend, n = backend_of(forest.cost), forest.cost.shape[0]
+    forest, upper_bound = backend.cheapest_candidates(forest, candidates)
+    # The largest component has the most rows to search for, and others will come to it anyway.
+    sample = to_host(forest.component[:: math.ceil(n / _SAMPLE)])
+    largest = int(sample[np.argmax((sample == sample[:, None]).sum(axis=1))])
+    upper_bound = backend.put(
+        upper_bound, full(1, largest, forest.cost), full(1, -1.0, forest.cost)
     )
-    return put_neighbors(found, rows, fresh)
+    return search.nearest_outside(forest, upper_bound), largest

@@ -6,7 +6,7 @@ from gpuclust._backends.memory import require
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.dendrogram import Merges
 from gpuclust._core.linkages import Linkage
-from gpuclust._linkage.boruvka_host import single_linkage
+from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.greedy.matrix import CENTRES, COSTS, merge_in_matrix
 from gpuclust._native.pairwise import expanded, padded
 from gpuclust._typing import HostArray

@@ -18,7 +18,7 @@ from gpuclust._core.linkages import Linkage
 from gpuclust._core.metrics import Metric
 from gpuclust._linkage.agglomerate import centres_for, scipy_distances
 from gpuclust._linkage.boruvka import spanning_tree
-from gpuclust._linkage.boruvka_host import single_linkage
+from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._linkage.greedy.graph import merge_along

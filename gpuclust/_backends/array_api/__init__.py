@@ -1,5 +1,10 @@
 """The backend in the Array API alone: it serves any library, and is the others' reference."""
 
+from gpuclust._backends.array_api.forest import (
+    cheapest_candidates,
+    contract,
+    edge_search_if_boxes_prune,
+)
 from gpuclust._backends.array_api.index import PortableIndex as build_index
 from gpuclust._backends.array_api.index import spatial_order
 from gpuclust._backends.array_api.members import cheapest_clusters, cluster_costs, cluster_matrix
@@ -19,10 +24,13 @@ FEWEST_TO_ORDER = 2**62
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_candidates",
     "cheapest_clusters",
     "cluster_costs",
     "cluster_matrix",
+    "contract",
     "distances",
+    "edge_search_if_boxes_prune",
     "first_occurrences",
     "grouped",
     "k_cheapest",

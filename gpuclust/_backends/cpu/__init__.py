@@ -3,6 +3,8 @@
 import numpy as np
 
 from gpuclust._backends.cpu.duplicates import first_occurrences, grouped
+from gpuclust._backends.cpu.edge_search import edge_search_if_boxes_prune
+from gpuclust._backends.cpu.forest import cheapest_candidates, contract
 from gpuclust._backends.cpu.index import CpuIndex as build_index
 from gpuclust._backends.cpu.member_filter import cheapest_clusters
 from gpuclust._backends.cpu.members import cluster_costs, cluster_matrix
@@ -23,10 +25,13 @@ FEWEST_TO_ORDER = 4096
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_candidates",
     "cheapest_clusters",
     "cluster_costs",
     "cluster_matrix",
+    "contract",
     "distances",
+    "edge_search_if_boxes_prune",
     "first_occurrences",
     "grouped",
     "k_cheapest",

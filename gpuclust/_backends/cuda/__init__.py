@@ -3,6 +3,11 @@
 import cupy
 
 from gpuclust._backends.array_api import grouped, largest_magnitude
+from gpuclust._backends.array_api.forest import (
+    cheapest_candidates,
+    contract,
+    edge_search_if_boxes_prune,
+)
 from gpuclust._backends.array_api.pairs import k_cheapest, nearest_if_few
 from gpuclust._backends.cuda.index import CudaIndex as build_index
 from gpuclust._backends.cuda.members import cheapest_clusters, cluster_costs, cluster_matrix
@@ -15,10 +20,13 @@ ON_HOST = False
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",
+    "cheapest_candidates",
     "cheapest_clusters",
     "cluster_costs",
     "cluster_matrix",
+    "contract",
     "distances",
+    "edge_search_if_boxes_prune",
     "first_occurrences",
     "grouped",
     "k_cheapest",
