@@ -17,6 +17,7 @@ from gpuclust._backends.routing import LIGHT_JOB, Job, select_device
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import gather, namespace
 from gpuclust._core.clusters import from_rows
+from gpuclust._core.cuts import OUTLIER
 from gpuclust._core.metrics import Metric
 from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._typing import Array, Device, HostArray
@@ -88,13 +89,22 @@ class FittedRows:
             kept = namespace(rows).asarray(rows, copy=True) if kept is rows else kept
         return cls(kept, metric.moved(lambda array: to_device(array, like)), origin)
 
-    def labels_for(self, model: Clusterer, X: Any, labels: Array) -> Array:
-        """Return the label of the fitted row nearest to each row of ``X``."""
+    def labels_for(
+        self, model: Clusterer, X: Any, labels: Array, radii: HostArray | None = None
+    ) -> Array:
+        """Return the label of the fitted row nearest to each row of ``X``.
+
+        If the fitted rows have ``radii``, a row beyond that of its nearest gets -1.
+        """
         if self.metric.name == "precomputed":
-            nearest = self._checked_distances(model, X, "predict").argmin(axis=1)
-            return ArrayOrigin.of(X).receive(to_host(inputs.as_array(labels))[nearest])
+            distances = self._checked_distances(model, X, "predict")
+            nearest = distances.argmin(axis=1)
+            found = to_host(inputs.as_array(labels))[nearest]
+            if radii is not None:
+                found = np.where(distances.min(axis=1) <= radii[nearest], found, OUTLIER)
+            return ArrayOrigin.of(X).receive(found)
         source = model._checked_source(X, self.origin)
-        search = _NearestRow(self, model.device, inputs.as_array(labels))
+        search = _NearestRow(self, model.device, inputs.as_array(labels), radii)
         return source.map(search.label, model.device, self._job(source))
 
     def scores_for(self, model: Clusterer, X: Any) -> Array:
@@ -120,24 +130,34 @@ class FittedRows:
 class _NearestRow:
     """Searches for one block of rows after another, with one index of the fitted rows."""
 
-    def __init__(self, fitted: FittedRows, device: Device, labels: Array = None) -> None:
+    def __init__(
+        self, fitted: FittedRows, device: Device, labels: Array = None, radii: Array = None
+    ) -> None:
         self.fitted = fitted
         self.device = device
         self.labels = PerDevice(partial(to_device, labels))
+        self.radii = None if radii is None else PerDevice(partial(to_device, radii))
         self.searches = PerDevice(self._search_on)
 
     def label(self, rows: Array, first_row: int) -> Array:
         """Return the label of the fitted row nearest to each row."""
-        nearest, _ = self._nearest(rows, first_row)
+        nearest, costs = self._nearest(rows, first_row)
         with on_device_of(nearest):
-            return gather(self.labels.like(nearest), nearest)
+            labels = gather(self.labels.like(nearest), nearest)
+            if self.radii is None:
+                return labels
+            is_near = self._distances(costs) <= gather(self.radii.like(nearest), nearest)
+            return namespace(labels).where(is_near, labels, OUTLIER)
 
     def score(self, rows: Array, first_row: int) -> Array:
         """Return, as a column, minus the distance from each row to the nearest fitted row."""
         _, costs = self._nearest(rows, first_row)
         with on_device_of(costs):
-            metric = self.fitted.metric
-            return 0.0 - (metric.report(costs) if metric.is_searchable else costs)[:, None]
+            return 0.0 - self._distances(costs)[:, None]
+
+    def _distances(self, costs: Array) -> Array:
+        metric = self.fitted.metric
+        return metric.report(costs) if metric.is_searchable else costs
 
     def _nearest(self, rows: Array, first_row: int) -> tuple[Array, Array]:
         if isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
