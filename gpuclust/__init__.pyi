@@ -11,6 +11,7 @@ from ._api.newick import to_newick as to_newick
 from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
 from ._estimators.birch import Birch as Birch
 from ._estimators.finch import FINCH as FINCH
+from ._estimators.hdbscan import HDBSCAN as HDBSCAN
 from ._estimators.streaming_finch import StreamingFINCH as StreamingFINCH
 from ._estimators.streaming_hac import StreamingHAC as StreamingHAC
 from ._io.files import load as load

@@ -27,7 +27,8 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [getattr(gpuclust, name)() for name in NAMES], expected_failed_checks=expected_failures
+    [getattr(gpuclust, name)() for name in (*NAMES, "HDBSCAN")],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check):
     if "cupy" in repr(check) and cuda_problem():

@@ -20,7 +20,7 @@ LAYERS = [
     {"_backends"},
     {"_neighbors"},
     {"_linkage"},
-    {"_finch", "_birch"},
+    {"_finch", "_birch", "_hdbscan"},
     {"_streaming"},
     {"_validation"},
     {"_dask"},

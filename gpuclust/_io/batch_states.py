@@ -9,6 +9,7 @@ from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._estimators.agglomerative import AgglomerativeClustering
 from gpuclust._estimators.base import FittedRows
 from gpuclust._estimators.finch import FINCH
+from gpuclust._estimators.hdbscan import HDBSCAN
 from gpuclust._finch.levels import Level, partitions
 from gpuclust._io.record import Record, State
 from gpuclust._io.shared_states import (
@@ -84,6 +85,35 @@ def restore_finch(model: FINCH, saved: Record) -> None:
     model.n_clusters_ = int(model.labels_.max()) + 1
     measured = saved.has("neighbor_recall")
     model.neighbor_recall_ = saved.number("neighbor_recall", 0, 1) if measured else math.nan
+
+
+def hdbscan_state(model: HDBSCAN) -> State:
+    """Return the rows, the tree, the clusters and the rows' scores."""
+    return _rows_state(model._fitted) | {
+        "linkage_matrix": model.linkage_matrix_,
+        "labels": model.labels_,
+        "probabilities": model.probabilities_,
+        "outlier_scores": model.outlier_scores_,
+        "max_distances": model._max_distances,
+        "centroids": getattr(model, "centroids_", None),
+        "medoids": getattr(model, "medoids_", None),
+    }
+
+
+def restore_hdbscan(model: HDBSCAN, saved: Record) -> None:
+    """Give a model its fitted attributes."""
+    d = model.n_features_in_
+    model._fitted = _restore_rows(saved, d)
+    n = len(model._fitted.rows)
+    model.linkage_matrix_ = as_tree(saved.floats("linkage_matrix", (n - 1, 4), 0, math.inf))
+    model._max_distances = saved.floats("max_distances", (None,), 0, math.inf)
+    model.n_clusters_ = len(model._max_distances)
+    model.labels_ = saved.integers("labels", (n,), -1, model.n_clusters_ - 1)
+    model.probabilities_ = saved.floats("probabilities", (n,), 0, 1)
+    model.outlier_scores_ = saved.floats("outlier_scores", (n,), 0, 1)
+    for name in ("centroids", "medoids"):
+        if saved.has(name):
+            setattr(model, f"{name}_", saved.floats(name, (model.n_clusters_, d)))
 
 
 def _rows_state(fitted: FittedRows) -> State:

@@ -14,14 +14,17 @@ import numpy as np
 from gpuclust._estimators.agglomerative import AgglomerativeClustering
 from gpuclust._estimators.birch import Birch
 from gpuclust._estimators.finch import FINCH
+from gpuclust._estimators.hdbscan import HDBSCAN
 from gpuclust._estimators.incremental import Incremental
 from gpuclust._estimators.streaming_finch import StreamingFINCH
 from gpuclust._estimators.streaming_hac import StreamingHAC
 from gpuclust._io.batch_states import (
     agglomerative_state,
     finch_state,
+    hdbscan_state,
     restore_agglomerative,
     restore_finch,
+    restore_hdbscan,
 )
 from gpuclust._io.record import Record, State
 from gpuclust._io.shared_states import usable_device
@@ -44,6 +47,7 @@ SAVED = {
     ),
     "Birch": Saved(Birch, summary_state, partial(restore_summary, kinds=("tree", "batch"))),
     "FINCH": Saved(FINCH, finch_state, restore_finch),
+    "HDBSCAN": Saved(HDBSCAN, hdbscan_state, restore_hdbscan),
     "StreamingFINCH": Saved(StreamingFINCH, streaming_finch_state, restore_streaming_finch),
     "StreamingHAC": Saved(StreamingHAC, summary_state, partial(restore_summary, kinds=("window",))),
 }

@@ -41,7 +41,7 @@ alignas(16) static char shared[65536];
 namespace cuda_math {  // At the top level, these would clash with the C library's.
 UNARY(sqrt) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(round)
 UNARY(log2) UNARY(log) UNARY(exp) UNARY(sin) UNARY(cos) UNARY(asin)
-BINARY(pow) BINARY(fmin) BINARY(fmax) BINARY(copysign)
+BINARY(pow) BINARY(fmin) BINARY(fmax) BINARY(copysign) BINARY(nextafter)
 PREDICATE(isnan) PREDICATE(isinf) PREDICATE(isfinite)
 INTEGER_ORDER(int) INTEGER_ORDER(unsigned) INTEGER_ORDER(long)
 INTEGER_ORDER(long long) INTEGER_ORDER(unsigned long long)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import gpuclust
 from gpuclust import (
     FINCH,
+    HDBSCAN,
     AgglomerativeClustering,
     Birch,
     ClusterFeatures,
@@ -103,6 +104,16 @@ def _(put, _, representative):
     model.fit(put(X))
     cuts = model.cut(7).labels_, model.cut(50).labels_
     return model.partitions_, model.labels_, model.predict(put(X[:9])), model.predict(X[:1]), *cuts
+
+
+@route("HDBSCAN", "euclidean", "cosine", "cityblock")
+def _(put, folder, metric):
+    rows = PLANE if metric == "cityblock" else X
+    model = HDBSCAN(4, metric=metric, store_centers="both").fit(put(rows))
+    scores = model.probabilities_, model.outlier_scores_, model.score_samples(put(rows[:9] + 1))
+    labels = model.labels_, model.cut(2).labels_, model.dbscan_clustering(4.0)
+    new = model.predict(put(2 * rows[:9])), reloaded(model, folder).predict(put(rows[:9]))
+    return model.linkage_matrix_, model.medoids_, *scores, *labels, *new
 
 
 @route("approximate FINCH")
