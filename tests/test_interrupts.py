@@ -20,6 +20,7 @@ SUMMARIES = {
     "ageing": Birch(max_subclusters=40, half_life=100, scale="minmax", refine=1),
     "batch": Birch(max_subclusters=40, algorithm="batch"),
     "window": StreamingHAC(3, min_window=10),
+    "refreshing": Birch(max_subclusters=40, refresh_every=300),
 }
 HIERARCHIES = {
     "growing": StreamingFINCH(3),

@@ -59,6 +59,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         ``"auto"`` is ``"batch"`` if ``max_subclusters`` is 5,000 or more, in 64 columns or more.
     half_life : float, optional
         The number of later rows after which a row weighs half as much.
+    refresh_every : int, optional
+        In ``partial_fit``, take the global step only once in so many rows, and give its results
+        until the next. By default, results are of all the rows so far.
     compute_labels : bool
         Whether to give ``labels_``, which takes another pass in ``fit``.
     random_state : int, RandomState or None
@@ -116,6 +119,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         refine: int = 0,
         algorithm: str = "auto",
         half_life: float | None = None,
+        refresh_every: int | None = None,
         compute_labels: bool = True,
         random_state: Any = 0,
         verbose: bool = False,
@@ -134,6 +138,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         self.refine = refine
         self.algorithm = algorithm
         self.half_life = half_life
+        self.refresh_every = refresh_every
         self.compute_labels = compute_labels
         self.random_state = random_state
         self.verbose = verbose

@@ -33,6 +33,9 @@ class StreamingHAC(Summarising):
         one is given, the other is double or half of it. A row's cost grows with the window.
     half_life : float, optional
         The number of later rows after which a row weighs half as much.
+    refresh_every : int, optional
+        In ``partial_fit``, take the global step only once in so many rows, and give its results
+        until the next. By default, results are of all the rows so far.
     compute_labels : bool
         Whether to give ``labels_``, which takes a second pass in ``fit``.
     verbose : bool
@@ -72,6 +75,7 @@ class StreamingHAC(Summarising):
         min_window: int | None = None,
         max_window: int | None = None,
         half_life: float | None = None,
+        refresh_every: int | None = None,
         compute_labels: bool = True,
         verbose: bool = False,
         device: Device = "auto",
@@ -82,6 +86,7 @@ class StreamingHAC(Summarising):
         self.min_window = min_window
         self.max_window = max_window
         self.half_life = half_life
+        self.refresh_every = refresh_every
         self.compute_labels = compute_labels
         self.verbose = verbose
         self.device = device

@@ -15,6 +15,7 @@ from gpuclust._core.linkages import LINKAGES
 from gpuclust._estimators.summary_attributes import SummaryAttributes
 from gpuclust._estimators.summary_passes import last_batch_of, refine
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
+from gpuclust._streaming import refresh
 from gpuclust._streaming.global_clustering import GlobalParams
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array
@@ -31,6 +32,7 @@ class Summarising(SummaryAttributes):
     n_clusters: Any
     min_cluster_size: float | None
     half_life: float | None
+    refresh_every: int | None
     compute_labels: bool
     verbose: bool
 
@@ -59,6 +61,7 @@ class Summarising(SummaryAttributes):
         source = source_of(X, sample_weight)
         stream = self._empty_stream(source.d)
         n_refinements = self._refinements()
+        self._refresh_period()
         self._check_weights(source, params)
         self._check_whole(source, params)
         n_passes = 1 + self.compute_labels + n_refinements
@@ -89,14 +92,14 @@ class Summarising(SummaryAttributes):
 
     @entry_point
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to the summary. With no rows, only take up new parameters of the global step.
+        """Add rows to the summary. With no rows, only take the global step afresh.
 
         The result does not depend on how the rows are batched. A call that is refused or
         interrupted changes nothing.
         """
         params = self._global_params()
         if X is None:
-            results = self._fitted_results.with_params(params)
+            results = self._fitted_results.refreshed(params)
             self._check_fixed_params()
             self._publish(results)
             return self
@@ -109,8 +112,7 @@ class Summarising(SummaryAttributes):
         self._check_columns(X, reset=False)
         self._check_fixed_params()
         stream = self._adapted(self._results.stream, params)
-        results, device = self._results_after(stream, source, params)
-        results.lineage = self._results.past_lineage
+        results, device = self._results_after(stream, source, params, self._results)
         self._publish(results)
         self.device_ = device
         return self
@@ -171,29 +173,53 @@ class Summarising(SummaryAttributes):
         return source.map(scorer.score, self.device, scorer.job(source.n), width=1)[:, 0]
 
     def _results_after(
-        self, stream: Stream, source: Source, params: GlobalParams
+        self,
+        stream: Stream,
+        source: Source,
+        params: GlobalParams,
+        last: SummaryResults | None = None,
     ) -> tuple[SummaryResults, str]:
         """Return the results of a stream and some more rows, and the device that those went to.
 
         The stream is not changed.
         """
+        every = self._refresh_period() if isinstance(source, Blocks) else None
         if isinstance(source, Blocks) and source.n <= source.step:
-            for span, rows in source.read(self.device, stream.summary.job(source.n)):
-                for batch in source.with_weight(span, rows):
-                    stream = stream.extended(*batch)
-                kept = np.array(to_host(rows)) if self.compute_labels else None
-            device = source.device_name
-            results = SummaryResults(source.origin, stream, params, LastBatch(rows=kept))
+            stream, snapshot, rows = self._extended(stream, source, every)
+            kept = np.array(to_host(rows)) if self.compute_labels else None
         else:
+            snapshot = kept = None
             with progress.shown(self.verbose, type(self).__name__, source.n, "rows"):
-                stream = source.summarised(stream.copy(), self.device)
-            device = source.device_name
-            results = SummaryResults(source.origin, stream, params)
-            if self.compute_labels:
-                results.last_batch = last_batch_of(results, source, self.device)
+                if isinstance(source, Blocks) and every:
+                    stream, snapshot, _ = self._extended(stream, source, every)
+                else:
+                    stream = source.summarised(stream.copy(), self.device)
+        device = source.device_name
+        if every and snapshot is None and last is not None:
+            results = last.continued(source.origin, stream)
+        else:
+            lineage = None if last is None else last.past_lineage
+            results = SummaryResults(
+                source.origin, stream, params, lineage=lineage, snapshot=snapshot
+            )
+        if kept is not None:
+            results.last_batch = LastBatch(rows=kept)
+        elif self.compute_labels:
+            results.last_batch = last_batch_of(results, source, self.device)
         if device != "cpu":
             results.leave_device()
         return results, device
+
+    def _extended(
+        self, stream: Stream, blocks: Blocks, every: int | None
+    ) -> tuple[Stream, Stream | None, Array]:
+        """Return a longer stream, its snapshot at any refresh on the way, and the last block."""
+        snapshot = None
+        for span, rows in blocks.read(self.device, stream.summary.job(blocks.n)):
+            for batch in blocks.with_weight(span, rows):
+                stream, newer = refresh.extended(stream, *batch, every)
+                snapshot = newer or snapshot
+        return stream, snapshot, rows
 
     def _publish(self, results: SummaryResults) -> None:
         """Take the next results of a stream, and warn if a new ``n_clusters`` is out of reach."""
@@ -232,6 +258,11 @@ class Summarising(SummaryAttributes):
                     "The density linkage counts whole rows, so sample_weight must be at most "
                     f"2**53, not {weight.max():.3g}."
                 )
+
+    def _refresh_period(self) -> int | None:
+        if self.refresh_every is None:
+            return None
+        return inputs.whole_number(self.refresh_every, "refresh_every")
 
     def _half_life(self) -> float | None:
         if self.half_life is not None and inputs.real_number(self.half_life, "half_life") < 1:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.routing import entry_point
 from gpuclust._core.dendrogram import subtree_heights
 from gpuclust._estimators.incremental import LazyResults, if_computed
@@ -36,6 +37,29 @@ class SummaryResults(LazyResults):
     last_batch: LastBatch = LastBatch()  # noqa: RUF009 (It is immutable.)
     lineage: Lineage | None = None
     refined: Refined | None = None
+    #: The stream at the last refresh, which the global step is taken on. By default, all of it.
+    snapshot: Stream | None = None
+
+    @property
+    def clustered_stream(self) -> Stream:
+        """The stream that the results are of."""
+        return self.snapshot or self.stream
+
+    def continued(self, origin: ArrayOrigin, stream: Stream) -> "SummaryResults":
+        """Return the results of a longer stream that keeps this global step, and its ids."""
+        results = SummaryResults(
+            origin, stream, self.params, lineage=self.lineage, snapshot=self.clustered_stream
+        )
+        if clustering := if_computed(self, "clustering"):
+            results.clustering = clustering
+        return results
+
+    def refreshed(self, params: GlobalParams) -> "SummaryResults":
+        """Return the results of another global step on all the rows so far."""
+        if self.clustered_stream.n_rows == self.stream.n_rows:
+            return self.with_params(params)
+        rows_only = self.last_batch._replace(nearest=None)  # Those were of the old subclusters.
+        return SummaryResults(self.origin, self.stream, params, rows_only, self.past_lineage)
 
     @property
     def past_lineage(self) -> Lineage | None:
@@ -55,8 +79,10 @@ class SummaryResults(LazyResults):
     @entry_point
     def clustering(self) -> GlobalClustering:
         """The global step, on the stream as if it ended here."""
-        if self.stream.n_rows == 0:
+        if self.clustered_stream.n_rows == 0:
             raise NotFittedError("No row so far has had any weight.")
+        if self.snapshot is not None:
+            return GlobalClustering(self.snapshot.caught_up().finished(), self.params)
         self.stream = self.stream.caught_up()  # The same stream, so the work is not done twice.
         return GlobalClustering(self.stream.finished(), self.params)
 
@@ -92,6 +118,7 @@ class SummaryResults(LazyResults):
         """Hold nothing on a GPU that the rows only visited, so that a pickle needs none."""
         if self.origin.sample is None:
             self.stream = self.stream.on_host()
+            self.snapshot = self.snapshot and self.snapshot.on_host()
             if clustering := if_computed(self, "clustering"):
                 clustering.stream = clustering.stream.on_host()
 
@@ -110,7 +137,10 @@ class SummaryResults(LazyResults):
             chunks = self.last_batch.chunks
             return chunks.map(labeller.label, self.params.device, labeller.job(chunks.n))
         if (nearest := self.nearest_subclusters()) is None:
-            raise AttributeError("There are no labels_ with compute_labels=False, or after merge.")
+            raise AttributeError(
+                "There are no labels_ with compute_labels=False, or after a merge or a refresh that "
+                "brought no rows."
+            )
         if self.refined is not None:
             return self.origin.receive(self.refined.labels)
         return self.origin.receive(clustering.labels.take(nearest))

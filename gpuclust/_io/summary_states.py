@@ -26,6 +26,7 @@ def summary_state(model: Summarising) -> State:
     nearest = results.nearest_subclusters()
     state: State = {
         "stream": stream_state(results.stream),
+        "refreshed_stream": results.snapshot and stream_state(results.snapshot),
         "global_params": _params_state(results.params),
         "nearest_subclusters": nearest,
         "lineage": results.lineage and _lineage_state(results.lineage),
@@ -33,7 +34,7 @@ def summary_state(model: Summarising) -> State:
     }
     if clustering := if_computed(results, "clustering"):
         state["subcluster_labels"] = if_computed(clustering, "labels")
-        if results.stream.backlog.n_rows:
+        if results.clustered_stream.backlog.n_rows:
             state["finished_stream"] = stream_state(clustering.stream)
     return state
 
@@ -44,9 +45,13 @@ def restore_summary(model: Summarising, saved: Record, kinds: tuple[str, ...]) -
     stream = restore_stream(saved.record("stream"), d, kinds)
     params = _restore_params(saved.record("global_params"), d)
     results = SummaryResults(ArrayOrigin(), stream, params)
+    if saved.has("refreshed_stream"):
+        results.snapshot = restore_stream(saved.record("refreshed_stream"), d, kinds)
+        earlier = results.snapshot.n_rows <= stream.n_rows
+        saved.require(earlier, "refreshed_stream", "has more rows than the stream")
     if saved.has("finished_stream"):
         finished = restore_stream(saved.record("finished_stream"), d, kinds)
-        whole = finished.seen == finished.n_rows == stream.n_rows > 0
+        whole = finished.seen == finished.n_rows == results.clustered_stream.n_rows > 0
         saved.require(whole, "finished_stream", "does not hold the stream's rows")
         results.clustering = GlobalClustering(finished, params)
     if saved.has("subcluster_labels"):
