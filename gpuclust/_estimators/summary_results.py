@@ -138,8 +138,8 @@ class SummaryResults(LazyResults):
             return chunks.map(labeller.label, self.params.device, labeller.job(chunks.n))
         if (nearest := self.nearest_subclusters()) is None:
             raise AttributeError(
-                "There are no labels_ with compute_labels=False, or after a merge or a refresh that "
-                "brought no rows."
+                "There are no labels_ with compute_labels=False, or once the subclusters have "
+                "changed with no new rows, as in merge."
             )
         if self.refined is not None:
             return self.origin.receive(self.refined.labels)
