@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from gpuclust._core.clusters import Clusters, difference, moved, raised
 from gpuclust._core.criteria import DIRECTION, INTRA, MIDPOINT, SUM, Criterion, merge_cost
 from gpuclust._jit import jitable, kernel
-from gpuclust._native.simd import F64_LANES, as_unsigned, load, store
+from gpuclust._native.simd import F64_LANES, as_unsigned, halving_reduce, load, prefetch, store
 from gpuclust._typing import HostArray
 
 
@@ -23,6 +25,8 @@ def fold(values: HostArray, width: int) -> float:
     while 2 * half < width:
         half *= 2
     while width > 1:
+        if width == F64_LANES:
+            return float(halving_reduce(load(values, (0,))))
         whole = (width - half) // F64_LANES * F64_LANES
         for k in range(0, whole, F64_LANES):
             store(values, (k,), load(values, (k,)) + load(values, (k + half,)))
@@ -46,6 +50,11 @@ def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: Ho
             gap = difference(x[k], dx[k], y[k], dy[k])
             even, odd = odd, even + gap * gap
         return even + odd
+    if power == 2 and len(a.residual) < len(a.mean) and len(b.residual) < len(b.mean):
+        for k in range(d):  # Rows have no residuals to read.
+            gap = np.float64(y[k]) - np.float64(x[k])
+            scratch[k] = gap * gap
+        return fold(scratch, d)
     if power == 2:
         for k in range(d):
             gap = difference(x[k], dx[k], y[k], dy[k])
@@ -57,6 +66,15 @@ def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: Ho
         largest = max(largest, gap)
         scratch[k] = gap if power == 1 or power == math.inf else raised(gap, power, math.sqrt)
     return largest if power == math.inf else fold(scratch, d)
+
+
+@jitable
+def prefetch_centre(clusters: Clusters, i: int) -> None:
+    """Start to load a centre that will soon be read. The processor follows a long one by itself."""
+    residual = min(i, len(clusters.residual) - 1)
+    for k in range(0, min(clusters.mean.shape[1], 128), 8):
+        prefetch(clusters.mean, (i, k))
+        prefetch(clusters.residual, (residual, k))
 
 
 @jitable

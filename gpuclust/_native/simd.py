@@ -22,23 +22,25 @@ F64_LANES = 16
 Lanes: TypeAlias = Any
 
 
-class _Vector(types.Type):
+class Vector(types.Type):
+    """The numba type of a vector of ``F32_LANES`` or ``F64_LANES`` values."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.width = F32_LANES if dtype.bitwidth == 32 else F64_LANES
         super().__init__(f"Lanes({dtype} x {self.width})")
 
 
-@register_model(_Vector)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
+def spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     """Return a vector as it is, and a scalar in every lane."""
-    if isinstance(given, _Vector):
+    if isinstance(given, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     scalar = context.cast(builder, value, given, vector.dtype)
@@ -47,7 +49,8 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, vector: _Vector)
     return builder.shuffle_vector(first, empty, zeros)
 
 
-def _call(builder: Any, name: str, *values: Any, result: Any = None, flags: Any = ()) -> Any:
+def call_math(builder: Any, name: str, *values: Any, result: Any = None, flags: Any = ()) -> Any:
+    """Call one of LLVM's functions on vectors of floats."""
     vector = values[-1].type
     suffix = f"v{vector.count}f{32 if vector.element == ir.FloatType() else 64}"
     signature = ir.FunctionType(result or vector, [value.type for value in values])
@@ -64,7 +67,7 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = N
     """Teach numba to apply ``function`` to vectors, with scalars spread across the lanes."""
 
     def vector_among(operands: Any) -> Any:
-        return next((kind for kind in operands if isinstance(kind, _Vector)), None)
+        return next((kind for kind in operands if isinstance(kind, Vector)), None)
 
     def infer(*operands: Any) -> Any:
         vector = vector_among(operands)
@@ -76,10 +79,10 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = N
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = vector_among(signature.args)
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, *pair, vector) for pair in pairs))
+        return emit(builder, *(spread(context, builder, *pair, vector) for pair in pairs))
 
     for leading in range(arity):
-        kinds = [types.Number] * leading + [_Vector] + [types.Any] * (arity - leading - 1)
+        kinds = [types.Number] * leading + [Vector] + [types.Any] * (arity - leading - 1)
         lower_builtin(function, *kinds)(lower)
 
 
@@ -107,10 +110,10 @@ def _power(builder: Any, a: Any, b: Any) -> Any:
     # LLVM thinks a power cheap, and would compute it on both sides of a branch.
     nothing = ir.FunctionType(ir.VoidType(), [])
     builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.sideeffect"), [])
-    return _call(builder, "pow", a, b)
+    return call_math(builder, "pow", a, b)
 
 
-def _mask(_: _Vector) -> Any:
+def _mask(_: Vector) -> Any:
     return types.int64
 
 
@@ -119,15 +122,17 @@ _define(operator.sub, 2, lambda ir, a, b: ir.fsub(a, b))
 _define(operator.mul, 2, lambda ir, a, b: ir.fmul(a, b))
 _define(operator.truediv, 2, lambda ir, a, b: ir.fdiv(a, b))
 _define(operator.pow, 2, _power)
-_define(abs, 1, lambda ir, a: _call(ir, "fabs", a))
-_define(sqrt, 1, lambda ir, a: _call(ir, "sqrt", a))
-_define(fma, 3, lambda ir, a, b, c: _call(ir, "fmuladd", a, b, c))
+_define(abs, 1, lambda ir, a: call_math(ir, "fabs", a))
+_define(sqrt, 1, lambda ir, a: call_math(ir, "sqrt", a))
+_define(fma, 3, lambda ir, a, b, c: call_math(ir, "fmuladd", a, b, c))
 _define(maximum, 2, lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), a, b))
 _define(minimum, 2, lambda ir, a, b: ir.select(ir.fcmp_ordered("<", a, b), a, b))
 _define(
     reduce_min,
     1,
-    lambda ir, a: _call(ir, "vector.reduce.fmin", a, result=a.type.element, flags=("nnan", "nsz")),
+    lambda ir, a: call_math(
+        ir, "vector.reduce.fmin", a, result=a.type.element, flags=("nnan", "nsz")
+    ),
     lambda vector: vector.dtype,
 )
 
@@ -154,7 +159,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array = context.make_array(array_type)(context, builder, values[0])
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     first = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
-    vector = _Vector(array_type.dtype)
+    vector = Vector(array_type.dtype)
     last = [*first[:-1], builder.add(first[-1], first[-1].type(vector.width - 1))]
     for index in (last, first):
         pointer = cgutils.get_item_pointer(
@@ -170,7 +175,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (_Vector(array.dtype)(array, index), emit) if array.layout == "C" else None
+    return (Vector(array.dtype)(array, index), emit) if array.layout == "C" else None
 
 
 @intrinsic
@@ -178,7 +183,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """``store(array, (i, j), value)`` writes the lanes that start at ``array[i, j]``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = _spread(context, builder, values[2], value, _Vector(array.dtype))
+        lanes = spread(context, builder, values[2], value, Vector(array.dtype))
         builder.store(lanes, _address(context, builder, signature, values), align=4)
 
     return (types.none(array, index, value), emit) if array.layout == "C" else None
@@ -187,8 +192,8 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """Put a scalar in every lane."""
-    vector = _Vector(types.unliteral(value))
-    return vector(value), lambda context, ir, _, args: _spread(context, ir, args[0], value, vector)
+    vector = Vector(types.unliteral(value))
+    return vector(value), lambda context, ir, _, args: spread(context, ir, args[0], value, vector)
 
 
 @intrinsic
@@ -198,7 +203,7 @@ def select(_: Any, mask: Any, value: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         packed = builder.trunc(values[0], ir.IntType(value.width))
         chosen = builder.bitcast(packed, ir.VectorType(ir.IntType(1), value.width))
-        rest = _spread(context, builder, values[2], otherwise, value)
+        rest = spread(context, builder, values[2], otherwise, value)
         return builder.select(chosen, values[1], rest)
 
     return value(types.int64, value, otherwise), emit
@@ -214,3 +219,49 @@ def first_lane(_: Any, mask: Any) -> Any:
 def as_unsigned(_: Any, position: Any) -> Any:
     """Mark an index as not negative. numba's wrap-around otherwise defeats vectorisation."""
     return types.uint64(types.int64), lambda _, __, ___, args: args[0]
+
+
+@intrinsic
+def count_lanes(_: Any, mask: Any) -> Any:
+    """Return how many bits are set."""
+    return types.int64(types.int64), lambda _, ir, __, args: ir.ctpop(args[0])
+
+
+@intrinsic
+def halving_reduce(_: Any, vector: Any) -> Any:
+    """Sum the lanes as ``halving_sum`` does: the upper half onto the lower, until one is left."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, index = values[0], ir.IntType(32)
+        while (half := total.type.count // 2) > 0:
+            low, high = (
+                ir.Constant(ir.VectorType(index, half), list(range(start, start + half)))
+                for start in (0, half)
+            )
+            total = builder.fadd(
+                builder.shuffle_vector(total, total, low),
+                builder.shuffle_vector(total, total, high),
+            )
+        return builder.extract_element(total, index(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """``prefetch(array, (i, j))`` starts to bring the cache line of ``array[i, j]`` in."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = context.make_array(array)(context, builder, values[0])
+        pairs = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
+        position = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+        pointer = cgutils.get_item_pointer(context, builder, array, parts, position)
+        flag = ir.IntType(32)
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        to_read, keep_near, as_data = flag(0), flag(3), flag(1)
+        builder.call(
+            function, [builder.bitcast(pointer, cgutils.voidptr_t), to_read, keep_near, as_data]
+        )
+
+    return types.none(array, index), emit

@@ -1,4 +1,4 @@
-"""Choose between the walk and the tiles, and share the tiles among threads."""
+"""The search on a CPU: integer tiles, float32 tiles and the float64 box tree, as each repays."""
 
 import math
 from functools import cached_property, partial
@@ -7,50 +7,63 @@ import numpy as np
 
 from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._backends.cpu.order import spatial_order
-from gpuclust._backends.cpu.panels import UNIT, empty_panels, pack
-from gpuclust._backends.cpu.tiles import BLOCK, Block, Lists, empty_block, survivors, sweep
-from gpuclust._backends.frame import frame_of
+from gpuclust._backends.cpu.panels import Rounding, most_levels
+from gpuclust._backends.cpu.sweeps import PROBES, Sweeper
+from gpuclust._backends.cpu.tiles import BLOCK
+from gpuclust._backends.frame import Frame, frame_of
 from gpuclust._backends.interface import Filter, Index
-from gpuclust._core.criteria import DISTANCE, NEAREST, Criterion
+from gpuclust._core.criteria import NEAREST, Criterion
 from gpuclust._core.search import FEW_COLUMNS, Neighbors, PointSet, Shortlist
+from gpuclust._native import box_tree
+from gpuclust._native.dot_product import INSTRUCTION
 from gpuclust._native.simd import F32_LANES
-from gpuclust._native.threads import each, in_ranges, thread_count
 from gpuclust._native.tree_search import search_tree
 from gpuclust._typing import HostArray
 
-_WORTH_A_SECOND_LOOK = 48  # columns
+_WORTH_LONG_LISTS = 48  # columns, for float32
 _ALL_IN_REACH = 112  # points, which can all be scanned from any guess
 _MOST_LANDMARKS = 16384  # Their table grows with the square.
-_PROBES, _LONG_LIST = 12, 24
 # By the share of panels that a query's box test lets through:
-_WALK_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.85
-_MARGIN = 1 - 16 * UNIT  # for the float32 arithmetic of the criterion
+_TREE_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.75
+_MOST_COLUMNS = 1 << 16  # for integers, whose sums must be exact in float32
+_LARGEST_MOVE = 0.08  # as a share of the distance to a neighbour, for integers to be worth a probe
+_FLOAT32_SLACK = 2.0**-20
+#: Rounding the targets afresh takes about as long as sweeping so many queries over them.
+_QUERIES_TO_REPACK = 600
 
 
 class CpuIndex(Index):
-    """Targets that are rounded to float32 when a search is large enough to repay it."""
+    """Targets that are rounded when a search is large enough to repay it, and then stay so."""
 
-    @cached_property
-    def _tiles(self) -> "_Tiles":
-        return _Tiles(self.targets, self.criterion)
-
-    def _suits_tiles(self, queries: PointSet) -> bool:
-        q, m, d = len(queries.ids), len(self.targets.ids), self.targets.clusters.mean.shape[1]
-        return d > FEW_COLUMNS and self.criterion.is_product and q > 8 and q * m * d > 2_000_000
+    def __init__(
+        self, targets: PointSet, criterion: Criterion, tries_integers: bool = True
+    ) -> None:
+        super().__init__(targets, criterion)
+        self.d = targets.clusters.mean.shape[1]
+        self.tries_integers = tries_integers and INSTRUCTION is not None and self.d <= _MOST_COLUMNS
+        #: The targets by slot in the panels, with those that have gone since.
+        self.slots = targets
+        self.sweepers: dict[str, Sweeper] = {}
+        self.share: float | None = None  # from a probe with no upper bounds
+        self.wasted = 0.0  # pairs swept with a target that had gone
 
     def filters(self, queries: PointSet, upper_bound: HostArray | None) -> list[Filter]:
-        """Return the tiles, unless boxes prune so well that the walk is quicker."""
+        """Return the tiles, unless boxes prune so well that the tree is quicker."""
         if not self._suits_tiles(queries):
             return []
-        tiles, share = self._tiles, 1.0
-        if len(queries.ids) > 8 * _PROBES and tiles.m > 8 * F32_LANES:
-            share = tiles.probe(queries, upper_bound)
-        if share < _WALK_BELOW:
+        self.wasted += len(queries.ids) * (len(self.slots.ids) - len(self.targets.ids))
+        sweeper, share = self._probed(queries, upper_bound)
+        if share < _TREE_BELOW:
             return []
-        first: Filter = partial(tiles.one_way, prune=share < _DENSE_ABOVE)
-        if queries is self.targets and share > _SYMMETRY_ABOVE:
-            first = tiles.both_ways
-        return [first, tiles.with_long_lists] if tiles.d >= _WORTH_A_SECOND_LOOK else [first]
+        prunes = share < _DENSE_ABOVE
+        filters: list[Filter] = [partial(sweeper.one_way, prunes=prunes)]
+        if queries is self.slots and share > _SYMMETRY_ABOVE:
+            filters = [sweeper.both_ways]
+        if sweeper.rounding.levels or self.d >= _WORTH_LONG_LISTS:
+            filters.append(partial(sweeper.with_long_lists, prunes=prunes))
+        if sweeper.rounding.levels:
+            filters.append(partial(self._in_float32, prunes=prunes))
+        return filters
 
     def filter_both_ways(
         self, queries: PointSet, upper_bound: HostArray | None
@@ -58,14 +71,49 @@ class CpuIndex(Index):
         """Use one product for both sides' lists, unless boxes would prune."""
         if not self._suits_tiles(queries):
             return None
-        tiles = self._tiles
-        if len(queries.ids) >= 4 * BLOCK and tiles.probe(queries, None) <= _SYMMETRY_ABOVE:
+        # The targets get no second filter, so few queries, which need no speed, use float32.
+        self.tries_integers &= len(queries.ids) >= BLOCK
+        sweeper, share = self._probed(queries, None)
+        if len(queries.ids) >= 4 * BLOCK and share <= _SYMMETRY_ABOVE:
             return None
-        return tiles.across(queries, 2 if tiles.d < _WORTH_A_SECOND_LOOK else 4, upper_bound)
+        narrow = sweeper.rounding.levels or self.d < _WORTH_LONG_LISTS
+        return sweeper.across(queries, 2 if narrow else 4, upper_bound)
 
-    @cached_property
-    def _landmarks(self) -> Landmarks:
-        return Landmarks(self.targets.clusters.mean)
+    def exact(self, queries: PointSet, k: int, upper_bound: HostArray | None) -> Neighbors:
+        """Search the box tree."""
+        return search_tree(queries, self.targets, self.criterion, k, upper_bound, self._tree)
+
+    def after_merges(self, remaining: PointSet, changed: HostArray, removed: HostArray) -> Index:
+        """Update the panels in place, until their gaps have cost as much as new ones would."""
+        gone = len(self.slots.ids) - len(remaining.ids)
+        waste = self.wasted + 2 * len(changed) * gone  # About that many will ask next.
+        prunes = self.share is None or self.share < _DENSE_ABOVE
+        if (
+            not self.sweepers
+            or waste > _QUERIES_TO_REPACK * len(remaining.ids)
+            or 4 * gone > len(self.slots.ids)
+        ):
+            ids = spatial_order(remaining.clusters.mean, remaining.ids) if prunes else remaining.ids
+            return CpuIndex(
+                PointSet(remaining.clusters, ids, ids), self.criterion, self.tries_integers
+            )
+        for sweeper in self.sweepers.values():
+            sweeper.repack(self._slot_of[changed])
+            sweeper.remove(self._slot_of[removed])
+        self.targets = remaining
+        vars(self).pop("_tree", None)
+        return self
+
+    def regrouped(self, groups: HostArray) -> Index:
+        """Update in place."""
+        self.targets = self.slots = self.targets._replace(groups=groups)
+        for sweeper in self.sweepers.values():
+            sweeper.targets = self.slots
+            sweeper.panels.groups[: len(groups)] = groups
+        if "_tree" in vars(self):
+            box_tree.regroup(self._tree, groups)
+        self.share = None
+        return self
 
     def nearest_from_guesses(self, rows: HostArray, guesses: HostArray | None) -> HostArray | None:
         """Use the triangle inequality. Among few points, any guess will do."""
@@ -76,177 +124,94 @@ class CpuIndex(Index):
             return None
         return self._landmarks.confirm(rows, guesses)
 
-    def exact(self, queries: PointSet, k: int, upper_bound: HostArray | None) -> Neighbors:
-        """Walk the box tree."""
-        return search_tree(queries, self.targets, self.criterion, k, upper_bound)
+    @cached_property
+    def _frame(self) -> Frame:
+        return frame_of(self.targets, self.criterion)
 
-    def after_merges(self, remaining: PointSet, changed: HostArray, removed: HostArray) -> Index:
-        """Put the targets in order afresh."""
-        ids = spatial_order(remaining.clusters.mean, remaining.ids)
-        return CpuIndex(PointSet(remaining.clusters, ids, ids), self.criterion)
+    @cached_property
+    def _tree(self) -> box_tree.Tree:
+        return box_tree.build(self.targets, self.criterion)
 
+    @cached_property
+    def _landmarks(self) -> Landmarks:
+        return Landmarks(self.targets.clusters.mean)
 
-class _Tiles:
-    """Targets rounded to float32, and the ways to sweep queries over them."""
+    @cached_property
+    def _slot_of(self) -> HostArray:
+        slot_of = np.empty(len(self.slots.clusters.mean), np.int64)
+        slot_of[self.slots.ids] = np.arange(len(self.slots.ids))
+        return slot_of
 
-    def __init__(self, targets: PointSet, criterion: Criterion) -> None:
-        self.targets, self.cost = targets, criterion.cost
-        self.frame = frame_of(targets, criterion)
-        self.factor = self.frame.cost_scale
-        self.m, self.d = len(targets.ids), len(self.frame.origin)
-        self.panels = empty_panels(self.m, self.d)
-        self.count = len(self.panels.points)
+    def _suits_tiles(self, queries: PointSet) -> bool:
+        if self.d <= FEW_COLUMNS or not self.criterion.is_product:
+            return False
+        q, m = len(queries.ids), len(self.targets.ids)
+        return bool(self.sweepers) or (q > 8 and q * m * self.d > 2_000_000)
 
-        def fill(start: int, stop: int) -> None:
-            rows = np.empty((F32_LANES, self.d), np.float32)
-            pack(
-                targets,
-                self.frame,
-                self.cost,
-                start,
-                stop,
-                self.panels,
-                start // F32_LANES,
-                rows,
-                False,
-            )
+    def _probed(self, queries: PointSet, upper_bound: HostArray | None) -> tuple[Sweeper, float]:
+        """Return the precision to start with, and the share of panels that boxes leave."""
+        sweeper = self._integers() or self._floats()
+        if self.share is not None and upper_bound is None:
+            return sweeper, self.share
+        if len(queries.ids) <= 8 * PROBES or len(self.targets.ids) <= 8 * F32_LANES:
+            return sweeper, 1.0
+        share, candidates = sweeper.probe(queries, upper_bound)
+        if sweeper.rounding.levels and not self._integers_repay(share, candidates):
+            self.tries_integers = False
+            del self.sweepers["integers"]
+            if share >= _TREE_BELOW:
+                sweeper = self._floats()
+        if upper_bound is None:
+            self.share = share
+        return sweeper, share
 
-        in_ranges(fill, self.m, self.m * self.d, F32_LANES)
+    def _integers_repay(self, share: float, candidates: float) -> bool:
+        """Weigh, in a query's cycles, the quicker product against listing and verifying more."""
+        saved = 0.023 * share * len(self.targets.ids) * self.d
+        return candidates < 20 and saved > candidates * (300 + self.d)
 
-    def probe(self, queries: PointSet, upper_bound: HostArray | None) -> float:
-        """Return the share of panels that pruning would leave, from a few queries."""
-        rows = (2 * np.arange(_PROBES) + 1) * len(queries.ids) // (2 * _PROBES)
-        sample = PointSet(queries.clusters, queries.ids[rows], queries.groups[rows])
-        block, limits = empty_block(self.d), None if upper_bound is None else upper_bound[rows]
-        lists = self._lists(_PROBES, 4, limits)
-        self._sweep(sample, block, (0, _PROBES), lists, (0, self.count), 0, prune=True)
-        return survivors(block, _PROBES, self.panels, lists) / (_PROBES * self.count)
+    def _integers(self) -> Sweeper | None:
+        """Return the targets as integers, unless they plainly do not suit."""
+        if self.tries_integers and "integers" not in self.sweepers:
+            levels = most_levels(self.d)
+            move = self._relative_move(levels) if self._integers_repay(1.0, 2.0) else math.inf
+            if move > _LARGEST_MOVE:
+                self.tries_integers = False
+                return None
+            rounding = Rounding(self._frame, self.criterion.cost, levels, max(2.5 * move, 2.0**-12))
+            self.sweepers["integers"] = self._packed(rounding)
+        return self.sweepers["integers"] if self.tries_integers else None
 
-    def one_way(
-        self, queries: PointSet, k: int, upper_bound: HostArray | None, prune: bool
+    def _floats(self) -> Sweeper:
+        if "floats" not in self.sweepers:
+            rounding = Rounding(self._frame, self.criterion.cost, 0, _FLOAT32_SLACK)
+            self.sweepers["floats"] = self._packed(rounding)
+        return self.sweepers["floats"]
+
+    def _packed(self, rounding: Rounding) -> Sweeper:
+        sweeper = Sweeper(self.slots, rounding)
+        if len(self.targets.ids) < len(self.slots.ids):
+            gone = np.ones(len(self.slots.ids), bool)
+            gone[self._slot_of[self.targets.ids]] = False
+            sweeper.remove(np.flatnonzero(gone))
+        return sweeper
+
+    def _in_float32(
+        self, queries: PointSet, k: int, upper_bound: HostArray | None, prunes: bool
     ) -> Shortlist:
-        """Sweep every query over every panel that it needs."""
-        q = len(queries.ids)
-        lists = self._lists(q, k, upper_bound)
+        return self._floats().with_long_lists(queries, k, upper_bound, prunes)
 
-        def task(start: int, stop: int) -> None:
-            block = empty_block(self.d)
-            for first in range(start, stop, BLOCK):
-                last = min(first + BLOCK, stop)
-                home = (first + last) // 2 // F32_LANES
-                if queries is not self.targets:
-                    home = -1 if prune else first * self.count // q
-                self._sweep(queries, block, (first, last), lists, (0, self.count), home, prune)
+    def _relative_move(self, levels: int) -> float:
+        """Estimate how far integers move a target, over its distance to its nearest neighbour.
 
-        work = self._work(q * self.m)  # A few queries are still shared evenly.
-        each_thread = (
-            F32_LANES * -(-q // (F32_LANES * thread_count())) if q < 4 * BLOCK and work > 6e5 else 0
-        )
-        in_ranges(task, q, work, each_thread or BLOCK)
-        return self._shortlist(lists)
-
-    def both_ways(self, _: PointSet, k: int, upper_bound: HostArray | None) -> Shortlist:
-        """Sweep the targets over themselves, using each tile for its rows and its columns.
-
-        The rows form bands. Bands meet as in a round-robin, so that the pairs in play at one
-        time share no list.
+        Targets that follow each other are near each other, so a few runs of them are sample enough.
         """
-        lists, work = self._lists(self.m, k, upper_bound), self._work(self.m * self.m / 2)
-        bands = 2 * thread_count() * math.ceil(math.sqrt(work / 2e8) / thread_count())
-        edges = [BLOCK * (band * -(-self.m // BLOCK) // bands) for band in range(bands)] + [self.m]
-
-        def meet(pair: tuple[int, int]) -> None:
-            block, (ours, theirs) = empty_block(self.d), pair
-            for first in range(edges[ours], edges[ours + 1], BLOCK):
-                start, mirror_from = edges[theirs] // F32_LANES, 0
-                if ours == theirs:
-                    start, mirror_from = first // F32_LANES, (first + BLOCK) // F32_LANES
-                span = start, -(-edges[theirs + 1] // F32_LANES)
-                rows = first, min(first + BLOCK, self.m)
-                self._sweep(self.targets, block, rows, lists, span, start, False, mirror_from)
-
-        each(meet, [(band, band) for band in range(bands)], work / bands)
-        last = bands - 1
-        for turn in range(last):
-            pairs = [((turn + i) % last, (turn - i) % last) for i in range(1, bands // 2)]
-            each(meet, [(turn, last), *pairs], work / bands)
-        return self._shortlist(lists)
-
-    def across(
-        self, queries: PointSet, k: int, upper_bound: HostArray | None
-    ) -> tuple[Shortlist, Shortlist]:
-        """Sweep queries over the targets, and list for the targets too, under their upper bound.
-
-        Each thread keeps to one band of queries, and takes the bands of targets in turn.
-        """
-        q, offset, bands = len(queries.ids), self.count * F32_LANES, thread_count()
-        limits = np.full(offset + q, math.inf)
-        limits[: self.m] = math.inf if upper_bound is None else upper_bound
-        lists, work = self._lists(offset + q, k, limits), self._work(q * self.m)
-        lists.limit[self.m : offset] = -math.inf
-        parts = bands * math.ceil(work / bands / 5e7)
-
-        def meet(turn: int, band: int) -> None:
-            block, stop, part = empty_block(self.d), q * (band + 1) // bands, (band + turn) % parts
-            span = self.count * part // parts, self.count * (part + 1) // parts
-            for first in range(q * band // bands, stop, BLOCK):
-                rows = first, min(first + BLOCK, stop)
-                self._sweep(queries, block, rows, lists, span, span[0], False, 0, offset)
-
-        for turn in range(parts):
-            each(partial(meet, turn), range(bands), work / parts)
-        forth = self._shortlist(Lists(*(part[offset:] for part in lists)))
-        places = np.maximum(lists.places[: self.m] - offset, -1)
-        return forth, self._shortlist(Lists(places, lists.bounds[: self.m], lists.limit), queries)
-
-    def with_long_lists(
-        self, queries: PointSet, k: int, upper_bound: HostArray | None
-    ) -> Shortlist:
-        """Sweep with longer lists, which is enough for most ties."""
-        return self.one_way(queries, k + _LONG_LIST, upper_bound, prune=True)
-
-    def _work(self, pairs: float) -> float:
-        return pairs * (self.d + 16) / 100
-
-    def _sweep(
-        self,
-        queries: PointSet,
-        block: Block,
-        rows: tuple[int, int],
-        lists: Lists,
-        span: tuple[int, int],
-        home: int,
-        prune: bool,
-        mirror_from: int = 2**62,
-        offset: int = 0,
-    ) -> None:
-        first, stop = rows
-        pack(queries, self.frame, self.cost, first, stop, block.panels, 0, block.rows, not prune)
-        plain = self.cost == DISTANCE
-        sweep(
-            block,
-            offset + first,
-            stop - first,
-            self.panels,
-            *span,
-            home,
-            mirror_from,
-            prune,
-            plain,
-            lists,
-        )
-
-    def _lists(self, q: int, k: int, upper_bound: HostArray | None) -> Lists:
-        limit = np.full(-(-q // F32_LANES) * F32_LANES, -np.inf, np.float32)
-        with np.errstate(over="ignore"):
-            limit[:q] = (
-                np.inf if upper_bound is None else upper_bound * (self.factor / _MARGIN**2) + 1e-30
-            )
-        k = max(k, 2)
-        bounds = np.repeat(limit[:q, None], k, axis=1)
-        return Lists(np.full((q, k), -1, np.int32), bounds, limit)
-
-    def _shortlist(self, lists: Lists, among: PointSet | None = None) -> Shortlist:
-        bounds = lists.bounds.astype(np.float64) * (_MARGIN / self.factor)
-        ids = np.append((among or self.targets).ids, -1)[lists.places]
-        return Shortlist(ids, bounds, bounds[:, -1].copy())
+        ids, mean = self.targets.ids, self.targets.clusters.mean
+        starts = np.arange(PROBES) * len(ids) // PROBES
+        runs = mean[ids[np.minimum(starts[:, None] + np.arange(8), len(ids) - 1)]]
+        runs = (runs - self._frame.origin) * self._frame.scale
+        step = np.abs(runs[:, 0]).max(axis=1) / levels
+        gaps = np.abs(runs[:, 1:] - runs[:, :1]).clip(max=1e100)
+        distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
+        nearest = np.where(distances > 0, distances, math.inf).min(axis=1)
+        return float(np.sort(step / nearest)[PROBES // 2]) * math.sqrt(self.d / 12)

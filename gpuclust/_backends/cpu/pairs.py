@@ -9,7 +9,14 @@ from gpuclust._core.clusters import Clusters, empty_clusters
 from gpuclust._core.criteria import MEAN, Criterion
 from gpuclust._core.search import Neighbors, Shortlist
 from gpuclust._jit import kernel
-from gpuclust._native.clusters import absorb, beats, column_cost, distance, exact_cost
+from gpuclust._native.clusters import (
+    absorb,
+    beats,
+    column_cost,
+    distance,
+    exact_cost,
+    prefetch_centre,
+)
 from gpuclust._native.group_merge import merge_runs
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
@@ -31,6 +38,9 @@ def _cheapest(
     ids, bounds, _ = found.shortlist
     for row in range(start, stop):
         neighbor, best = -1, math.inf
+        if row + 1 < stop and len(scratch) > 8:
+            prefetch_centre(a, queries[row + 1])
+            prefetch_centre(b, max(ids[row + 1, 0], 0))
         for place in range(ids.shape[1]):
             if bounds[row, place] > best:
                 break
@@ -68,16 +78,18 @@ def _k_cheapest(
     start: int,
     stop: int,
 ) -> None:
+    width = shortlist.ids.shape[1]
     for row in range(start, stop):
         ids, costs = out[0][row], out[1][row]
         last = len(ids) - 1
         count = 0
-        for place in range(shortlist.ids.shape[1]):
+        for place in range(width):
             j = shortlist.ids[row, place]
             if count > last and shortlist.bounds[row, place] > costs[last]:
                 break
             if j < 0:
                 continue
+            prefetch_centre(b, max(shortlist.ids[row, min(place + 1, width - 1)], 0))
             cost = exact_cost(a, queries[row], b, j, criterion, scratch)
             # The bounds come in order, so a cost seldom moves far from the end.
             slot = min(count, last + 1)
