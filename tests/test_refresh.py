@@ -85,6 +85,38 @@ def test_reads_between_positions_share_one_step(monkeypatch):
     assert len(steps) == 3
 
 
+def test_rows_one_at_a_time_give_what_the_general_route_does(model):
+    general = clone(model)
+    for row in X[:320, None].astype(np.float32):
+        for one, given in ((model, row), (general, row.tolist())):
+            one.partial_fit(given)
+        assert_array_equal(model.predict(row), general.predict(row.tolist()))
+        assert_array_equal(model.score_samples(row), general.score_samples(row.tolist()))
+    assert_array_equal(model.labels_, general.labels_)
+    assert_equal(readings(model.partial_fit()), readings(general.partial_fit()))
+
+
+@pytest.mark.parametrize("d", [1, 3, 8, 37])
+def test_a_single_row_breaks_ties_and_near_ties_as_a_batch_does(d):
+    rng = np.random.default_rng(d)
+    values = rng.normal(size=d)
+    centres = np.array([rng.permutation(values) * rng.choice([-1, 1], d) for _ in range(60)])
+    model = Birch(n_clusters=None, threshold=0.0).fit(centres)
+    rows = np.linspace(-1, 1, 9)[:, None] * np.ones(d)
+    assert_array_equal([model.predict(row)[0] for row in rows[:, None]], model.predict(rows))
+
+
+def test_one_row_is_checked_as_a_batch_is():
+    model = clone(MODELS["tree"]).partial_fit(X[:160]).partial_fit(X[160:161])
+    for row, message in [([[0, np.nan, 0]], "NaN"), ([[1e70, 0, 0]], "range"), ([[0, 0]], "feat")]:
+        for method in (model.partial_fit, model.predict, model.score_samples):
+            with pytest.raises(ValueError, match=message):
+                method(np.array(row))
+    with pytest.raises(ValueError, match="cannot change in mid-stream"):
+        model.set_params(half_life=5).partial_fit(X[:1])
+    assert model.n_samples_seen_ == 161
+
+
 def test_fit_and_an_empty_call_take_the_step_at_once():
     model = clone(MODELS["tree"]).fit(X[:200]).partial_fit(X[200:210])
     assert_equal(readings(model), readings(as_of(model, 200)))

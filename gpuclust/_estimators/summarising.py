@@ -1,5 +1,8 @@
 """How ``Birch`` and ``StreamingHAC`` take rows: all but the summary that these enter."""
 
+from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +15,7 @@ from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._birch.tree_summary import AssignmentLog
 from gpuclust._core.linkages import LINKAGES
+from gpuclust._estimators import row_by_row
 from gpuclust._estimators.summary_attributes import SummaryAttributes
 from gpuclust._estimators.summary_passes import last_batch_of, refine
 from gpuclust._estimators.summary_results import LastBatch, SummaryResults
@@ -24,6 +28,11 @@ from gpuclust._validation.blocks import Blocks
 
 #: Up to here float64 counts exactly, and the density linkage's squares of sums stay finite.
 _LARGEST_COUNT = 2.0**53
+
+
+@cache
+def _parameter_getter(estimator: Any) -> Callable[[Any], Any]:
+    return attrgetter(*estimator._get_param_names())
 
 
 class Summarising(SummaryAttributes):
@@ -90,13 +99,19 @@ class Summarising(SummaryAttributes):
         results.leave_device()
         return self._start(X, results, device)
 
-    @entry_point
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the summary. With no rows, only take the global step afresh.
 
         The result does not depend on how the rows are batched. A call that is refused or
         interrupted changes nothing.
         """
+        if sample_weight is None and (results := row_by_row.results_after(self, X)):
+            self._results = results
+            return self
+        return self._partial_fit(X, sample_weight)
+
+    @entry_point
+    def _partial_fit(self, X: Any, sample_weight: Any) -> Self:
         params = self._global_params()
         if X is None:
             results = self._fitted_results.refreshed(params)
@@ -113,6 +128,8 @@ class Summarising(SummaryAttributes):
         self._check_fixed_params()
         stream = self._adapted(self._results.stream, params)
         results, device = self._results_after(stream, source, params, self._results)
+        if self.refresh_every is not None:
+            results.accepted_params = self._update_params
         self._publish(results)
         self.device_ = device
         return self
@@ -155,19 +172,27 @@ class Summarising(SummaryAttributes):
         twin.n_clusters = wanted or max(twin.n_clusters_, 1)
         return twin
 
-    @entry_point
     def predict(self, X: Any) -> Array:
         """Return the label of each row's nearest subcluster; after refining, its nearest centre."""
+        labels = row_by_row.labels(self, X)
+        return self._predict(X) if labels is None else labels
+
+    @entry_point
+    def _predict(self, X: Any) -> Array:
         labeller = self._fitted_results.labeller
         source = self._checked_source(X, self._results.origin)
         return source.map(labeller.label, self.device, labeller.job(source.n))
 
-    @entry_point
     def score_samples(self, X: Any) -> Array:
         """Return minus the distance to the nearest subcluster's centre, after any scaling.
 
         Lower is more unusual. The rows are not learnt.
         """
+        scores = row_by_row.scores(self, X)
+        return self._score_samples(X) if scores is None else scores
+
+    @entry_point
+    def _score_samples(self, X: Any) -> Array:
         scorer = self._fitted_results.scorer
         source = self._checked_source(X, self._results.origin, "score_samples")
         return source.map(scorer.score, self.device, scorer.job(source.n), width=1)[:, 0]
@@ -258,6 +283,12 @@ class Summarising(SummaryAttributes):
                     "The density linkage counts whole rows, so sample_weight must be at most "
                     f"2**53, not {weight.max():.3g}."
                 )
+
+    @property
+    def _update_params(self) -> tuple[Any, ...]:
+        """All the parameters' values, which ``get_params`` is too slow to give for each row."""
+        values: tuple[Any, ...] = _parameter_getter(type(self))(self)
+        return values
 
     def _refresh_period(self) -> int | None:
         if self.refresh_every is None:

@@ -39,6 +39,8 @@ class SummaryResults(LazyResults):
     refined: Refined | None = None
     #: The stream at the last refresh, which the global step is taken on. By default, all of it.
     snapshot: Stream | None = None
+    #: The model's parameters, if the update that made these results checked them all.
+    accepted_params: tuple[Any, ...] | None = None
 
     @property
     def clustered_stream(self) -> Stream:
@@ -70,7 +72,9 @@ class SummaryResults(LazyResults):
 
     def with_params(self, params: GlobalParams) -> Self:
         """Return the results of another global step on the same subclusters."""
-        results = replace(self, params=params, lineage=self.past_lineage, refined=None)
+        results = replace(
+            self, params=params, lineage=self.past_lineage, refined=None, accepted_params=None
+        )
         if clustering := if_computed(self, "clustering"):
             results.clustering = clustering.with_params(params)
         return results

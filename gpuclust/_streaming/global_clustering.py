@@ -71,6 +71,11 @@ class GlobalClustering:
         return renumbered(self.stream.subclusters())
 
     @cached_property
+    def transposed_centres(self) -> HostArray:
+        """The subclusters' means, a column to a row."""
+        return np.ascontiguousarray(self.subclusters.mean.T)
+
+    @cached_property
     @entry_point
     def tree(self) -> HostArray:
         """The linkage matrix over the subclusters."""
