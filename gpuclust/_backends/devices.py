@@ -10,7 +10,7 @@ import array_api_compat as compat
 import numpy as np
 
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.arrays import device, namespace
+from gpuclust._core.arrays import device, is_sparse, namespace
 from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array
 
@@ -46,6 +46,8 @@ class ArrayOrigin(NamedTuple):
     @classmethod
     def of(cls, array: Any) -> "ArrayOrigin":
         """Return the home of an input. Lists and tables go home as NumPy."""
+        if type(array).__module__.startswith("cupyx.scipy.sparse"):
+            array = array.data
         if isinstance(array, np.ndarray) or compat.is_dask_array(array):
             return cls()
         if not compat.is_array_api_obj(array):
@@ -84,7 +86,7 @@ def to_device(array: Array, like: Array) -> Array:
     """Return an array in the library, and on the device, of another."""
     if type(array) is type(like) and device(array) == device(like):
         return array
-    if isinstance(like, np.ndarray):
+    if isinstance(like, np.ndarray) or is_sparse(like) or is_sparse(array):
         return to_host(array)
     with on_device_of(like):
         return namespace(like).asarray(to_host(array), device=device(like))

@@ -3,13 +3,15 @@
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpuclust._core.arrays import device, namespace
+from gpuclust._core.arrays import device, is_sparse, namespace
 from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array, HostArray
 
 
 def to_host(array: Array) -> HostArray:
-    """Return an array as NumPy, waiting for its device."""
+    """Return an array as NumPy, waiting for its device. Sparse rows are on the host already."""
+    if is_sparse(array):
+        return array  # type: ignore[no-any-return]
     return np.asarray(array) if isinstance(array, np.ndarray | np.generic) else _download(array)
 
 

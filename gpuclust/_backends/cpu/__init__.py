@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from gpuclust._backends.cpu.duplicates import first_occurrences, grouped
-from gpuclust._backends.cpu.edge_search import edge_search_if_boxes_prune
-from gpuclust._backends.cpu.forest import cheapest_candidates, contract
-from gpuclust._backends.cpu.index import CpuIndex as build_index
-from gpuclust._backends.cpu.member_filter import cheapest_clusters
-from gpuclust._backends.cpu.members import cluster_costs, cluster_matrix
-from gpuclust._backends.cpu.order import spatial_order
-from gpuclust._backends.cpu.pairs import (
+from gpuclust._backends.cpu.dense_or_sparse import (
+    build_index,
+    first_occurrences,
     k_cheapest,
     largest_magnitude,
     merge,
     merge_groups,
     nearest_if_few,
+    spatial_order,
     verify,
 )
+from gpuclust._backends.cpu.duplicates import grouped
+from gpuclust._backends.cpu.edge_search import edge_search_if_boxes_prune
+from gpuclust._backends.cpu.forest import cheapest_candidates, contract
+from gpuclust._backends.cpu.member_filter import cheapest_clusters
+from gpuclust._backends.cpu.members import cluster_costs, cluster_matrix
 from gpuclust._native.pairwise import cross_distances as distances
 from gpuclust._typing import HostArray
 
