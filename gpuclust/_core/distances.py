@@ -8,7 +8,7 @@ from gpuclust._typing import HostArray
 LARGEST_DISTANCE = 1e60
 _BAND = 128  # rows that are compared with their columns at once
 _SAMPLE = 1000  # entries that give the scale of the distances
-_ASYMMETRY = 1e-4  # relative to the entry itself
+ASYMMETRY = 1e-4  # relative to the entry itself
 _UNIT_ROUNDING = 5e-6  # what float32 may leave in `1 - similarity`
 
 
@@ -78,7 +78,7 @@ def _check_symmetry(square: HostArray, name: str, tolerance: float) -> None:
     for top in range(0, len(square), _BAND):
         upper = np.asarray(square[top : top + _BAND, top:], np.float64)
         lower = np.asarray(square[top:, top : top + _BAND].T, np.float64)
-        differs = np.abs(upper - lower) > tolerance + _ASYMMETRY * upper
+        differs = np.abs(upper - lower) > tolerance + ASYMMETRY * upper
         if differs.any():
             row, column = np.argwhere(differs)[0]
             raise RowError(

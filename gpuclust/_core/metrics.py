@@ -7,17 +7,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuclust._core.arrays import namespace
+from gpuclust._core.arrays import is_sparse, namespace
+from gpuclust._core.bits import BIT_METRICS, are_bits, jaccard_from_dice
 from gpuclust._core.callables import between_tables, builtin_name, takes_tables
 from gpuclust._core.clusters import halving_sum
+from gpuclust._core.criteria import DICE, DISTANCE
 from gpuclust._core.distances import checked_distances, condensed_form
+from gpuclust._core.ranks import centred_ranks
+from gpuclust._core.sphere import arcs, on_sphere
 from gpuclust._typing import Array, HostArray
 
 MetricLike: TypeAlias = str | Callable[..., Any]
 
 _POWERS = {"cityblock": 1.0, "chebyshev": math.inf}
 #: Metrics that are the Euclidean distance, or its square, between transformed rows.
-EUCLIDEAN = ("euclidean", "sqeuclidean", "cosine", "correlation", "seuclidean", "mahalanobis")
+EUCLIDEAN = (
+    *("euclidean", "sqeuclidean", "cosine", "correlation"),
+    *("spearman", "seuclidean", "mahalanobis"),
+)
 #: The other names that SciPy and scikit-learn know.
 _OTHER_NAMES = {
     "chebyshev": ("chebychev", "cheby", "cheb", "ch", "infinity"),
@@ -26,7 +33,7 @@ _OTHER_NAMES = {
     "cosine": ("cos",),
     "euclidean": ("euclid", "eu", "e", "l2"),
     "hamming": ("matching", "hamm", "ha", "h"),
-    "jaccard": ("jacc", "ja", "j"),
+    "jaccard": ("jacc", "ja", "j", "tanimoto"),
     "jensenshannon": ("js",),
     "mahalanobis": ("mahal", "mah"),
     "minkowski": ("pnorm", "mi", "m", "p"),
@@ -35,10 +42,9 @@ _OTHER_NAMES = {
 }
 _ALIASES = {alias: name for name, aliases in _OTHER_NAMES.items() for alias in aliases}
 _MINKOWSKI = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
-_FROM_SCIPY = (
-    *("braycurtis", "canberra", "dice", "hamming", "jaccard", "jensenshannon"),
-    *("rogerstanimoto", "russellrao", "sokalsneath", "yule"),
-)
+#: SciPy's other metrics for rows of truth values, which a mean is not.
+_BOOLEAN = ("rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_FROM_SCIPY = ("braycurtis", "canberra", "jensenshannon", *BIT_METRICS, *_BOOLEAN)
 _ONE_CALL = 10**7  # values that SciPy compares in one call, during which it does not see Ctrl-C
 #: Powers of a difference stay within this many decades of 1, which leaves room for their sums.
 _DECADES = 280
@@ -53,6 +59,8 @@ class Metric:
     power: float = 2.0
     origin: Array | None = None  # (d,)
     whitener: Array | None = None  # (d,) factors, or a (d, d) matrix
+    #: Under the ``BIT_METRICS``, the number of columns, once the rows are known to be 0 and 1.
+    n_bits: int = 0
 
     @classmethod
     def named(cls, name: Any, p: float = 2.0) -> "Metric":
@@ -69,7 +77,7 @@ class Metric:
             if p not in _MINKOWSKI:
                 return cls(key, float(p))
             key = _MINKOWSKI[p]
-        known = (*EUCLIDEAN, *_POWERS, "minkowski", *_FROM_SCIPY, "precomputed")
+        known = (*EUCLIDEAN, *_POWERS, "minkowski", "haversine", *_FROM_SCIPY, "precomputed")
         if key not in known:
             raise ValueError(
                 f"Unknown metric {name!r}. Use a function or one of {', '.join(known)}."
@@ -79,17 +87,39 @@ class Metric:
     @property
     def is_searchable(self) -> bool:
         """Whether the shared search computes it; SciPy computes the others, on the host."""
+        if self.n_bits:
+            return True
         return not callable(self.name) and self.name not in (*_FROM_SCIPY, "precomputed")
+
+    @property
+    def may_be_searchable(self) -> bool:
+        """Whether it is searchable, or will be if the rows turn out to be bits."""
+        return self.is_searchable or self.is_for_bits
+
+    @property
+    def is_for_bits(self) -> bool:
+        """Whether it is one of the ``BIT_METRICS``."""
+        return isinstance(self.name, str) and self.name in BIT_METRICS
+
+    @property
+    def cost(self) -> int:
+        """The criterion's cost that rises with it, between points that are ``weighed``."""
+        return DICE if self.n_bits and self.name != "hamming" else DISTANCE
 
     @property
     def is_angular(self) -> bool:
         """Whether only the direction of a transformed row counts."""
-        return self.name in ("cosine", "correlation")
+        return self.name in ("cosine", "correlation", "spearman", "haversine")
 
     @property
     def is_squared(self) -> bool:
         """Whether it is a multiple of the squared Euclidean distance."""
-        return self.is_angular or self.name == "sqeuclidean"
+        return self.name in ("sqeuclidean", "cosine", "correlation", "spearman")
+
+    @property
+    def is_root_of_d2(self) -> bool:
+        """Whether a searchable metric is ``factor * d2 ** (1 / degree)``."""
+        return self.name != "haversine" and not self.n_bits
 
     @property
     def transforms_rows(self) -> bool:
@@ -97,7 +127,12 @@ class Metric:
         return self.is_angular or self.name in ("seuclidean", "mahalanobis")
 
     def fitted(self, rows: Array, weight: Array | None = None) -> "Metric":
-        """Fix the variances, or the covariance, from rows that weights may repeat."""
+        """Fix the variances, or the covariance, from rows that weights may repeat.
+
+        A metric for bits learns whether the rows are bits. SciPy computes it on other values.
+        """
+        if self.is_for_bits:
+            return replace(self, n_bits=rows.shape[1] if are_bits(rows) else 0)
         if self.name not in ("seuclidean", "mahalanobis"):
             return self
         xp = namespace(rows)
@@ -120,6 +155,22 @@ class Metric:
             )
         return replace(self, origin=origin, whitener=factors[:, None] * vectors / xp.sqrt(values))
 
+    def fitted_for(self, queries: Array, targets: Array) -> "Metric":
+        """Return the metric for a search of some rows among others."""
+        return self if self.is_for_bits and not are_bits(queries) else self.fitted(targets)
+
+    def check_for_means(self, user: str) -> None:
+        """Refuse a metric under which a mean of rows has no distance."""
+        if self.name in _BOOLEAN:
+            raise ValueError(
+                f"{user} compares means of rows, which have no {self.name} distance. Use hamming, "
+                "jaccard or dice, or else AgglomerativeClustering."
+            )
+
+    def for_means(self, n_columns: int) -> "Metric":
+        """Return the metric between means. One for bits must then be given nothing else."""
+        return replace(self, n_bits=n_columns) if self.is_for_bits else self
+
     def moved(self, move: Callable[[Array], Array]) -> "Metric":
         """Return the metric with what it has learnt moved to another device."""
         if self.whitener is None:
@@ -127,7 +178,11 @@ class Metric:
         return replace(self, origin=move(self.origin), whitener=move(self.whitener))
 
     def linear(self, rows: Array) -> Array:
-        """Apply the part of the transform that commutes with taking means."""
+        """Apply the part of the transform after which means are taken: all but ``directions``."""
+        if self.name == "haversine":
+            return on_sphere(rows)
+        if self.name == "spearman":
+            return centred_ranks(rows)
         if self.name == "minkowski":
             self._check_overflow(rows)
         if self.name == "correlation":
@@ -171,17 +226,23 @@ class Metric:
 
     @property
     def degree(self) -> float:
-        """The distance is ``factor * d2 ** (1 / degree)``."""
+        """See ``is_root_of_d2``."""
         return 1.0 if self.is_squared or math.isinf(self.power) else self.power
 
     @property
     def factor(self) -> float:
-        """See ``degree``."""
+        """See ``is_root_of_d2``."""
         return 0.5 if self.is_angular else 1.0
 
-    def report(self, d2: Array) -> Array:
-        """Turn the search's ``d2`` into this metric's distance."""
-        return rooted(d2, self.degree) * self.factor
+    def report(self, costs: Array) -> Array:
+        """Turn the search's costs into this metric's distances."""
+        if self.name == "haversine":
+            return arcs(costs)
+        if self.name == "hamming":
+            return costs / self.n_bits
+        if self.n_bits:
+            return jaccard_from_dice(costs) if self.name == "jaccard" else costs
+        return rooted(costs, self.degree) * self.factor
 
     def between(self, x: HostArray, y: HostArray) -> HostArray:
         """Return SciPy's matrix of distances."""
@@ -230,6 +291,9 @@ def rooted(d2: Array, degree: float) -> Array:
 
 def directions(rows: Array) -> tuple[Array, Array]:
     """Return unit rows and their lengths. A row of zeros stays as it is."""
+    if is_sparse(rows):
+        unit, lengths = rows.directions()
+        return unit, lengths
     xp = namespace(rows)
     # Dividing by the largest value first gives multiples of one row the very same direction.
     largest = xp.maximum(xp.max(rows, axis=1), -xp.min(rows, axis=1))

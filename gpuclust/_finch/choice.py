@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from gpuclust._backends import backend_of
 from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
+from gpuclust._core.arrays import is_sparse
 from gpuclust._core.candidates import N_CANDIDATES, Candidate, most_clusters, rank_cuts
 from gpuclust._core.clusters import Clusters, halving_sum, renumbered, subset
 from gpuclust._core.cuts import OUTLIER, without_small
@@ -18,6 +19,8 @@ from gpuclust._core.metrics import Metric, directions
 from gpuclust._finch.levels import Level
 from gpuclust._finch.refinement import refined, refined_to_large
 from gpuclust._linkage.agglomerate import merge_clusters
+from gpuclust._neighbors.distance_rows import DistanceRows
+from gpuclust._neighbors.groups import merged_by_label
 from gpuclust._typing import Array, HostArray
 
 _PARTS_A_CLUSTER = 4  # at least, in the level that stands for the rows when cuts are scored
@@ -65,12 +68,11 @@ def default_level_size(levels: list[Clusters], n: int, capped: bool = True) -> i
     if not levels:
         return 1
     last = clusters_to_host(levels[-1])
-    offsets = last.mean - last.mean[0]
-    offsets -= np.average(offsets, axis=0, weights=last.weight)
-    between = last.weight @ np.einsum("ij,ij->i", offsets, offsets)
+    one_label = np.zeros(len(last.weight), np.int64)
+    total = merged_by_label(last, one_label, one_label[:1]).sse[0]
     within = [float(to_host(halving_sum(level.sse))) for level in levels]
     sizes = np.array([level.mean.shape[0] for level in levels] + [1])
-    variance = np.array([*within, within[-1] + between]) / (n - sizes)
+    variance = np.array([*within, total]) / (n - sizes)
     with np.errstate(over="ignore"):
         jump = variance[1:] / np.maximum(variance[:-1], 1e-300)
     most = min(n / 20, 1.5 * math.sqrt(n)) if capped else n / 20
@@ -123,7 +125,7 @@ def _as_directions(clusters: Clusters) -> Clusters:
     unit, length = directions(clusters.mean)
     mean_square = length * length + clusters.sse / clusters.weight
     sse = clusters.sse / np.maximum(mean_square, 1e-300)
-    return clusters._replace(mean=unit, residual=np.zeros_like(unit), sse=sse)
+    return clusters._replace(mean=unit, residual=np.zeros((1, unit.shape[1])), sse=sse)
 
 
 def _silhouettes(parts: Clusters, partitions: list[HostArray]) -> list[float]:
@@ -135,8 +137,12 @@ def _silhouettes(parts: Clusters, partitions: list[HostArray]) -> list[float]:
     variance = parts.sse / parts.weight
     sample = np.arange(0, m, math.ceil(m / _SAMPLE))
     totals = np.zeros(len(partitions))
+    sparse_rows = DistanceRows(parts.mean, Metric("sqeuclidean")) if is_sparse(parts.mean) else None
     for block in np.array_split(sample, math.ceil(len(sample) * m / _BLOCK)):
-        d2 = backend_of(block).distances(parts.mean, parts.mean[block], 2.0, 1.0)
+        if sparse_rows is None:
+            d2 = backend_of(block).distances(parts.mean, parts.mean[block], 2.0, 1.0)
+        else:
+            d2 = sparse_rows.of(block).T
         gaps = np.sqrt(d2 + variance[:, None] + variance[block])
         for place, labels in enumerate(partitions):
             totals[place] += parts.weight[block] @ _widths(gaps, parts.weight, labels, block)

@@ -6,13 +6,15 @@ import numpy as np
 
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
-from gpuclust._core.arrays import gather, namespace
+from gpuclust._core.arrays import gather, is_sparse, namespace
 from gpuclust._core.clusters import Clusters, from_rows, subset
-from gpuclust._core.criteria import DIRECTION, Criterion
+from gpuclust._core.criteria import DICE, DIRECTION, NEAREST, Criterion
 from gpuclust._core.cuts import OUTLIER, cut_to_large
 from gpuclust._core.dendrogram import Merges, empty_merges, linkage_matrix
 from gpuclust._core.metrics import Metric, directions
+from gpuclust._finch.by_products import merge_by_products
 from gpuclust._finch.levels import Level
+from gpuclust._linkage.by_matrix import merge_sparse_means
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._neighbors.groups import (
     connected_components,
@@ -87,6 +89,10 @@ def _closest_merges(clusters: Clusters, k: int, metric: Metric) -> Merges:
     clusters = subset(clusters_to_host(clusters), own)._replace(first_row=own)
     if not metric.is_searchable:
         return _by_scipy(clusters, k, metric)
+    if metric.cost == DICE or (metric.is_angular and is_sparse(clusters.mean)):
+        return merge_by_products(clusters, k, metric)
+    if is_sparse(clusters.mean):
+        return merge_sparse_means(clusters, NEAREST, k, None)
     if not metric.is_angular:
         return merge_greedily(clusters, Criterion(power=metric.power), k)
     unit, length = directions(clusters.mean)

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from gpuclust._backends import backend_of
+from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import asarray_like, to_host
 from gpuclust._core.arrays import arange, full, gather, namespace
 from gpuclust._core.clusters import Clusters, from_rows, readonly_subset
@@ -18,6 +19,10 @@ from gpuclust._linkage.boruvka import boruvka, edge_finder, new_forest
 from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.boruvka_search import edge_search
 from gpuclust._linkage.condensed import row_starts
+from gpuclust._linkage.connectivity import minimum_spanning_forest
+from gpuclust._linkage.graph_distances import joined_at_infinity
+from gpuclust._neighbors.by_metric import weighed
+from gpuclust._neighbors.distance_rows import DistanceRows
 from gpuclust._neighbors.search import in_spatial_order
 from gpuclust._typing import Array, HostArray
 
@@ -31,18 +36,24 @@ def edges_of_rows(rows: Array, min_samples: int, alpha: float, metric: Metric) -
     Copies of a row are searched once, and hang from the first at its core distance.
     """
     backend, n = backend_of(rows), rows.shape[0]
+    if alpha != 1 and not metric.is_root_of_d2:  # Then no scaling of the costs matches alpha's.
+        require(12 * n * n, None, f"HDBSCAN of {n:,} rows, with alpha and this metric,")
+        square = DistanceRows(to_host(rows), metric).matrix()[:, :n]
+        return edges_of_distances(
+            np.concatenate([square[i, i + 1 :] for i in range(n)]), n, min_samples, alpha
+        )
     first, own = backend.first_occurrences(rows), arange(n, rows)
     distinct, copies = backend.select(first == own, first != own)
     if distinct.shape[0] == 1:
         return Merges(np.zeros(n - 1, np.int64), np.arange(1, n), np.zeros(n - 1))
-    points = from_rows(rows)
+    points = weighed(from_rows(rows), metric)
     points = readonly_subset(points, in_spatial_order(points, distinct).ids)
     counts = None
     if copies.shape[0]:
         counts = gather(asarray_like(np.bincount(to_host(first)), rows), points.first_row)
 
     # Scaling the core distances up by alpha, and the result down, leaves ``d2`` as it is.
-    edges, core = _span(points, counts, min_samples, alpha**metric.degree, metric.power)
+    edges, core = _span(points, counts, min_samples, alpha**metric.degree, metric)
     if copies.shape[0]:
         originals = gather(first, copies)
         core_by_row = backend.put(full(n, 0.0, rows), points.first_row, core)
@@ -52,10 +63,10 @@ def edges_of_rows(rows: Array, min_samples: int, alpha: float, metric: Metric) -
 
 
 def _span(
-    points: Clusters, counts: Array | None, min_samples: int, scale: float, power: float
+    points: Clusters, counts: Array | None, min_samples: int, scale: float, metric: Metric
 ) -> tuple[Merges, Array]:
     """Return the tree over distinct points, and their scaled core distances, both as ``d2``."""
-    xp, search = namespace(points.mean), edge_search(points, power)
+    xp, search = namespace(points.mean), edge_search(points, metric.power, metric.cost)
     nearest, core = _neighborhoods(search, points.mean.shape[0], counts, min_samples)
     core = core * scale
     search.use_core_distances(core)
@@ -92,6 +103,21 @@ def _neighborhoods(
         parts.append((ids, d2, core))
     ids, d2, core = (xp.concat(part) for part in zip(*parts, strict=True))
     return Candidates(ids, d2), core
+
+
+def edges_of_graph(edges: Merges, n: int, min_samples: int, alpha: float) -> Merges:
+    """Return a minimum tree from sparse distances. What they do not connect is infinitely far."""
+    core = np.zeros(n)
+    if min_samples > 1:
+        ends = np.append(edges.left, edges.right)
+        lengths = np.tile(edges.cost, 2)
+        degrees = np.bincount(ends, minlength=n)
+        has_enough = degrees >= min_samples - 1
+        places = (np.cumsum(degrees) - degrees)[has_enough] + min_samples - 2
+        core[~has_enough] = math.inf
+        core[has_enough] = lengths[np.lexsort((lengths, ends))[places]]
+    costs = np.maximum(edges.cost / alpha, np.maximum(core[edges.left], core[edges.right]))
+    return joined_at_infinity(minimum_spanning_forest(edges._replace(cost=costs), n), n)
 
 
 def edges_of_distances(distances: HostArray, n: int, min_samples: int, alpha: float) -> Merges:

@@ -7,30 +7,31 @@ from gpuclust._backends.memory import require
 from gpuclust._backends.pairing import balanced_pairs
 from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import clusters_to_host, to_host
-from gpuclust._core.arrays import gather, namespace
+from gpuclust._core.arrays import gather, is_sparse, namespace
 from gpuclust._core.callables import takes_tables
 from gpuclust._core.clusters import Clusters, from_rows, readonly_subset, subset
-from gpuclust._core.criteria import REDUCIBLE, SUM
+from gpuclust._core.criteria import COMPLETE, DISTANCE, REDUCIBLE, SUM
 from gpuclust._core.dendrogram import Merges, concatenate_merges, linkage_matrix
 from gpuclust._core.linkages import LINKAGES, Linkage
 from gpuclust._core.metrics import Metric
 from gpuclust._linkage import reciprocal_nn
 from gpuclust._linkage.boruvka import spanning_tree
 from gpuclust._linkage.boruvka_matrix import single_linkage
+from gpuclust._linkage.by_matrix import merge_by_distances, merge_sparse_means
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._linkage.pairwise.stages import merge_rows
 from gpuclust._native.pairwise import halving_matrix
-from gpuclust._neighbors.by_metric import check_separation
+from gpuclust._neighbors.by_metric import check_separation, nearest_costs, weighed
+from gpuclust._neighbors.distance_rows import needs_distance_rows
 from gpuclust._neighbors.duplicates import first_duplicates
-from gpuclust._neighbors.nearest import nearest_among
 from gpuclust._typing import Array, HostArray
 
 
 def linkage_job(n: int, d: int, method: Linkage, metric: Metric) -> Job:
     """Return what it takes to build the tree over ``n`` rows, for choosing a device."""
     one_at_a_time = method.on_means and method.criterion.cost not in REDUCIBLE
-    if not metric.is_searchable or one_at_a_time or n <= reciprocal_nn.FEW:
+    if not metric.may_be_searchable or one_at_a_time or n <= reciprocal_nn.FEW:
         return HOST_JOB
     by_search = method.on_means or method.name == "single" or metric.power != 2
     # The others compute every distance in float64, which takes as long as many filtered searches.
@@ -54,7 +55,7 @@ def tree_of_rows(
     if absent.shape[0] == 0:
         return linkage_matrix(merge_clusters(from_rows(rows, weight), method, metric, budget), n)
     points = from_rows(gather(rows, present), gather(weight, present))
-    nearest = nearest_among(from_rows(gather(rows, absent)), points, metric.power)[0]
+    nearest = nearest_costs(from_rows(gather(rows, absent)), points, metric)[0]
     merges = merge_clusters(points, method, metric, budget)
     return _with_weightless(merges, to_host(present), to_host(absent), to_host(nearest))
 
@@ -111,6 +112,8 @@ def centres_for(clusters: Clusters, method: Linkage) -> Clusters:
     """Return the clusters with the centres that a linkage compares: their means, or their sums."""
     if method.criterion.placement != SUM:
         return clusters
+    if is_sparse(clusters.mean):
+        raise ValueError("The linear_sum linkage cannot use sparse rows.")
     sums = from_rows(clusters.mean * clusters.weight[:, None], clusters.weight)
     return sums._replace(first_row=clusters.first_row)
 
@@ -128,14 +131,34 @@ def merge_clusters(
     if method.on_means:
         merges = method.finished(merge_means(centres_for(clusters, method), ids, method, budget), n)
     elif method.name == "single":
-        merges = _single(clusters, ids, metric.power)
+        merges = _single(clusters, ids, metric)
         merges = merges._replace(cost=metric.report(merges.cost))
     else:
-        criterion = method.criterion._replace(power=metric.power)
         points, weight = gather(clusters.mean, ids), gather(clusters.weight, ids)
-        merges = merge_rows(points, weight, criterion, metric.degree, budget).renamed(to_host(ids))
-        merges = merges._replace(cost=merges.cost * metric.factor)
+        merges = merge_pairwise(points, weight, method, metric, budget).renamed(to_host(ids))
     return concatenate_merges([*copies, merges])
+
+
+def merge_pairwise(
+    points: Array,
+    weight: Array,
+    method: Linkage,
+    metric: Metric,
+    budget: int | None,
+    given: Merges | None = None,
+) -> Merges:
+    """Return complete, average or weighted merges after those ``given``, with their heights."""
+    criterion = method.criterion._replace(power=metric.power)
+    if metric.name == "haversine" and criterion.placement == COMPLETE:
+        # The longest chord spans the longest arc.
+        merges = merge_rows(points, weight, criterion, 1.0, budget, given)
+        return merges._replace(cost=metric.report(merges.cost))
+    if needs_distance_rows(points, metric):
+        return merge_by_distances(
+            to_host(points), to_host(weight), criterion, metric, budget, given
+        )
+    merges = merge_rows(points, weight, criterion, metric.degree, budget, given)
+    return merges._replace(cost=merges.cost * metric.factor)
 
 
 def _collapse(clusters: Clusters) -> tuple[Clusters, Array, list[Merges]]:
@@ -162,14 +185,16 @@ def merge_means(
         parts, enough = [merges], 1  # Rounds run ahead of the greedy order.
     else:
         clusters = subset(clusters, ids)
+    merge_rest = merge_sparse_means if is_sparse(clusters.mean) else merge_greedily
     return concatenate_merges(
-        [*parts, merge_greedily(clusters_to_host(clusters), method.criterion, enough, budget)]
+        [*parts, merge_rest(clusters_to_host(clusters), method.criterion, enough, budget)]
     )
 
 
-def _single(points: Clusters, ids: Array, power: float) -> Merges:
-    if ids.shape[0] > reciprocal_nn.FEW:
-        return spanning_tree(points, ids, power)
+def _single(points: Clusters, ids: Array, metric: Metric) -> Merges:
+    power = metric.power
+    if ids.shape[0] > reciprocal_nn.FEW or is_sparse(points.mean) or metric.cost != DISTANCE:
+        return spanning_tree(weighed(points, metric), ids, power, cost=metric.cost)
     if ids.shape[0] < points.mean.shape[0]:
         points = readonly_subset(points, ids)
     matrix = halving_matrix(clusters_to_host(points), power)

@@ -15,6 +15,7 @@ from gpuclust._backends import backend_of
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import arange, full, gather, namespace
 from gpuclust._core.clusters import Clusters, readonly_subset
+from gpuclust._core.criteria import DISTANCE
 from gpuclust._core.dendrogram import Merges, by_cost, concatenate_merges, empty_merges
 from gpuclust._core.forest import Candidates, EdgeSearch, Forest
 from gpuclust._linkage.boruvka_search import edge_search
@@ -60,7 +61,7 @@ def in_kruskal_order(edges: Merges) -> Merges:
 
 
 def spanning_tree(
-    points: Clusters, ids: Array, power: float, joined: Array | None = None
+    points: Clusters, ids: Array, power: float, joined: Array | None = None, cost: int = DISTANCE
 ) -> Merges:
     """Return the edges that join ``points[ids]``, named by first row, in order of ``d2``.
 
@@ -71,7 +72,7 @@ def spanning_tree(
     forest = new_forest(points.first_row, joined)
     if forest.n_components == 1:
         return empty_merges()
-    search = edge_search(points, power)
+    search = edge_search(points, power, cost)
     candidates, lower_bound = search.near_neighbors()
     forest = forest._replace(lower_bound=lower_bound)
     return in_kruskal_order(boruvka(forest, edge_finder(search, candidates)))

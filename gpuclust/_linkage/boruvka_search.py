@@ -6,9 +6,9 @@ The search knows only ``d2``, which is a lower bound on mutual reachability.
 import math
 
 from gpuclust._backends import backend_of, block_slices
-from gpuclust._core.arrays import arange, full, gather, namespace
+from gpuclust._core.arrays import arange, full, gather, is_sparse, namespace
 from gpuclust._core.clusters import Clusters
-from gpuclust._core.criteria import Criterion
+from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.forest import Candidates, EdgeSearch, Forest
 from gpuclust._core.search import FEW_COLUMNS, PointSet, is_unsettled
 from gpuclust._neighbors.k_nearest import search_k_nearest
@@ -20,20 +20,22 @@ _SHORT_LIST, _LONG_LIST = 4, 32
 _MARGIN = 1 + 1e-4
 
 
-def edge_search(points: Clusters, power: float) -> EdgeSearch:
+def edge_search(points: Clusters, power: float, cost: int = DISTANCE) -> EdgeSearch:
     """Return the quickest search for two or more points that are stored in spatial order."""
-    own = backend_of(points.mean).edge_search_if_boxes_prune(points, power)
-    return own or _IndexSearch(points, power)
+    own = None
+    if cost == DISTANCE and not is_sparse(points.mean):
+        own = backend_of(points.mean).edge_search_if_boxes_prune(points, power)
+    return own or _IndexSearch(points, Criterion(cost, power))
 
 
 class _IndexSearch(EdgeSearch):
-    def __init__(self, points: Clusters, power: float) -> None:
+    def __init__(self, points: Clusters, criterion: Criterion) -> None:
         self.points = points
         self.n, self.d = points.mean.shape
         self.xp = namespace(points.mean)
         self.backend = backend_of(points.mean)
         self.places = arange(self.n, points.mean)
-        self.index = build_index(PointSet(points, self.places, self.places), Criterion(power=power))
+        self.index = build_index(PointSet(points, self.places, self.places), criterion)
         self.core: Array | None = None
 
     def k_nearest(self, rows: slice, k: int) -> Candidates:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csgraph, triu
 
+from gpuclust._core.arrays import is_sparse
 from gpuclust._core.clusters import from_rows, subset
-from gpuclust._core.criteria import Criterion
 from gpuclust._core.dendrogram import (
     Merges,
     by_cost,
@@ -16,14 +16,13 @@ from gpuclust._core.dendrogram import (
 )
 from gpuclust._core.linkages import Linkage
 from gpuclust._core.metrics import Metric
-from gpuclust._linkage.agglomerate import centres_for, scipy_distances
+from gpuclust._linkage.agglomerate import centres_for, merge_pairwise, scipy_distances
 from gpuclust._linkage.boruvka import spanning_tree
 from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
 from gpuclust._linkage.greedy.features import merge_greedily
 from gpuclust._linkage.greedy.graph import merge_along
-from gpuclust._linkage.pairwise.stages import merge_rows
-from gpuclust._neighbors.search import pair_costs
+from gpuclust._neighbors.by_metric import paired_distances, weighed
 from gpuclust._typing import HostArray
 
 
@@ -49,6 +48,11 @@ def connected_tree(
     if data.ndim == 2 and not metric.is_searchable:
         afterwards = matrix_bytes(n, method) if n_components > 1 else 0
         data = scipy_distances(data, metric, budget, afterwards)
+    if method.on_means and is_sparse(data):
+        raise ValueError(
+            f"With connectivity, the {method.name} linkage needs dense rows. Sparse ones take "
+            "single, complete, average and weighted."
+        )
     if method.on_means:
         clusters = subset(centres_for(from_rows(data, weight), method), np.arange(n))
         within = merge_along(clusters, method.criterion, Merges(left, right, np.zeros(len(left))))
@@ -57,7 +61,7 @@ def connected_tree(
     else:
         edges = Merges(left, right, _lengths(data, n, left, right, metric))
         if method.name == "single":
-            within = _minimum_spanning_forest(edges, n)
+            within = minimum_spanning_forest(edges, n)
         else:
             within = merge_along(
                 from_rows(np.empty((n, 0)), weight.copy()), method.criterion, edges
@@ -77,10 +81,10 @@ def _lengths(data: HostArray, n: int, left: HostArray, right: HostArray, metric:
     if data.ndim == 1:
         return data[row_starts(n)[left] + right - left - 1]
     points = from_rows(data)
-    return metric.report(pair_costs(points, left, points, right, Criterion(power=metric.power)))
+    return paired_distances(points, left, points, right, metric)
 
 
-def _minimum_spanning_forest(edges: Merges, n: int) -> Merges:
+def minimum_spanning_forest(edges: Merges, n: int) -> Merges:
     edges = by_cost(edges, edges.left * n + edges.right)
     # Positions stand in for lengths: they never tie, and SciPy would take a 0 for no edge.
     positions = np.arange(1.0, len(edges.cost) + 1)
@@ -104,8 +108,7 @@ def _join_components(
             return single_linkage(data, row_starts(len(weight)), labels)
         return merge_condensed(data, weight, method, budget, within)
     if method.name == "single":
-        edges = spanning_tree(from_rows(data), np.arange(len(data)), metric.power, labels)
+        points = weighed(from_rows(data), metric)
+        edges = spanning_tree(points, np.arange(len(data)), metric.power, labels, metric.cost)
         return edges._replace(cost=metric.report(edges.cost))
-    criterion = method.criterion._replace(power=metric.power)
-    merges = merge_rows(data, weight, criterion, metric.degree, budget, within)
-    return merges._replace(cost=merges.cost * metric.factor)
+    return merge_pairwise(data, weight, method, metric, budget, within)

@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 
 from gpuclust._backends import backend_of, block_slices
 from gpuclust._backends.transfer import asarray_like, to_host
-from gpuclust._core.arrays import arange, full, gather, namespace
+from gpuclust._core.arrays import arange, full, gather, is_sparse, namespace
 from gpuclust._core.clusters import Clusters, from_rows
-from gpuclust._core.criteria import Criterion
+from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.metrics import rooted
 from gpuclust._core.search import FEW_COLUMNS, PointSet
 from gpuclust._neighbors.nearest import exact_neighbors, nearest_among
@@ -35,7 +35,8 @@ def approximate_neighbors(
     points: Clusters, ids: Array, asking: Array | None, criterion: Criterion, seed: int
 ) -> tuple[Array, Array, Array]:
     """Stand in for ``exact_neighbors``, and be right for about 97% of the points."""
-    if ids.shape[0] < FEWEST or points.mean.shape[1] <= FEW_COLUMNS:
+    has_cells = criterion.cost == DISTANCE and not is_sparse(points.mean)
+    if ids.shape[0] < FEWEST or points.mean.shape[1] <= FEW_COLUMNS or not has_cells:
         return exact_neighbors(points, ids, asking, criterion)
     rng, backend, xp = np.random.default_rng(seed), backend_of(ids), namespace(ids)
     n = points.mean.shape[0]
@@ -75,9 +76,9 @@ def approximate_neighbors(
     return asking, gather(neighbor, asking), gather(cost, asking)
 
 
-def recall(points: Clusters, link: Array, power: float, seed: int) -> float:
+def recall(points: Clusters, link: Array, power: float, seed: int, cost: int = DISTANCE) -> float:
     """Return the share of a fresh sample whose link is to a point as near as any."""
-    n, criterion = link.shape[0], Criterion(power=power)
+    n, criterion = link.shape[0], Criterion(cost, power)
     rng = np.random.default_rng([seed, 1])
     sample = asarray_like(rng.choice(n, min(n, _SAMPLE), replace=False), link)
     found = pair_costs(points, sample, points, gather(link, sample), criterion)

@@ -6,9 +6,10 @@ import numpy as np
 
 from gpuclust._backends import backend_of, block_slices
 from gpuclust._backends.transfer import asarray_like, to_host
-from gpuclust._core.arrays import arange, gather, namespace
+from gpuclust._core.arrays import arange, full, gather, is_sparse, namespace
+from gpuclust._core.bits import EMPTY
 from gpuclust._core.clusters import Clusters, from_rows
-from gpuclust._core.criteria import Criterion
+from gpuclust._core.criteria import DICE, NEAREST, Criterion
 from gpuclust._core.metrics import Metric, directions
 from gpuclust._neighbors.nearest import (
     NearestPoints,
@@ -23,6 +24,20 @@ from gpuclust._typing import Array
 def as_points(clusters: Clusters, metric: Metric) -> Clusters:
     """Return what the metric compares: the centres, or their directions."""
     return from_rows(directions(clusters.mean)[0]) if metric.is_angular else clusters
+
+
+def weighed(points: Clusters, metric: Metric) -> Clusters:
+    """Return the points with the weights that the metric's ``cost`` reads, if it reads any."""
+    return points._replace(weight=squared_lengths(points.mean)) if metric.cost == DICE else points
+
+
+def squared_lengths(rows: Array) -> Array:
+    """Return ``d2`` from each row to the origin, or ``EMPTY`` for a row of zeros."""
+    if is_sparse(rows):
+        return rows.squared_lengths() + EMPTY
+    n, d = rows.shape
+    origin = from_rows(full((1, d), 0.0, rows))
+    return pair_costs(from_rows(rows), arange(n, rows), origin, full(n, 0, rows), NEAREST) + EMPTY
 
 
 def nearest(queries: Clusters, points: Clusters | None, metric: Metric) -> tuple[Array, Array]:
@@ -42,7 +57,7 @@ def nearest_costs(
         return NearestUnder(points, metric).costs(queries)
     if not metric.is_searchable:
         return _by_scipy(queries, None, metric)
-    ids, costs = first_neighbors(queries, metric.power, neighbors)
+    ids, costs = first_neighbors(weighed(queries, metric), metric.power, neighbors, metric.cost)
     check_underflow(queries, queries, ids, costs, metric)
     return ids, costs
 
@@ -53,13 +68,13 @@ class NearestUnder:
     def __init__(self, points: Clusters, metric: Metric) -> None:
         self.points = points
         self.metric = metric
-        self._search = NearestPoints(points, metric.power)
+        self._search = NearestPoints(weighed(points, metric), metric.power, metric.cost)
 
     def costs(self, queries: Clusters) -> tuple[Array, Array]:
         """Return each query's nearest point, and the number that was compared."""
         if not self.metric.is_searchable:
             return _by_scipy(queries, self.points, self.metric)
-        ids, costs = self._search(queries)
+        ids, costs = self._search(weighed(queries, self.metric))
         check_underflow(queries, self.points, ids, costs, self.metric)
         return ids, costs
 
@@ -99,7 +114,8 @@ def _check_gaps(gaps: Array, metric: Metric) -> None:
 def paired_distances(a: Clusters, i: Array, b: Clusters, j: Array, metric: Metric) -> Array:
     """Return the distance from each ``a[i]`` to ``b[j]``."""
     if metric.is_searchable:
-        return metric.report(pair_costs(a, i, b, j, Criterion(power=metric.power)))
+        criterion = Criterion(metric.cost, metric.power)
+        return metric.report(pair_costs(weighed(a, metric), i, weighed(b, metric), j, criterion))
     pairs = zip(to_host(gather(a.mean, i)), to_host(gather(b.mean, j)), strict=True)
     return asarray_like(np.array([metric.between(x[None], y[None])[0, 0] for x, y in pairs]), i)
 

@@ -7,7 +7,7 @@ from gpuclust._backends import backend_of
 from gpuclust._backends.interface import Index
 from gpuclust._core.arrays import arange, full, gather, namespace
 from gpuclust._core.clusters import Clusters, from_rows
-from gpuclust._core.criteria import Criterion
+from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.search import PointSet
 from gpuclust._neighbors.duplicates import first_duplicates
 from gpuclust._neighbors.search import (
@@ -35,9 +35,12 @@ def exact_neighbors(
 
 
 def first_neighbors(
-    points: Clusters, power: float = 2.0, neighbors: NeighborSearch = exact_neighbors
+    points: Clusters,
+    power: float = 2.0,
+    neighbors: NeighborSearch = exact_neighbors,
+    cost: int = DISTANCE,
 ) -> tuple[Array, Array]:
-    """Return each of two or more points' nearest other point, and ``d2`` to it."""
+    """Return each of two or more points' nearest other point, and ``d2``, or another cost."""
     backend, xp = backend_of(points.mean), namespace(points.mean)
     n, first = points.mean.shape[0], first_duplicates(points)
     own, asking = arange(n, first), None
@@ -48,17 +51,17 @@ def first_neighbors(
         nearest = xp.where(second < n, second, first)
         if 4 * copies.shape[0] > n and (asking := backend.select(nearest == own)[0]).shape[0] == 0:
             return nearest, d2
-    ids, neighbor, cost = neighbors(points, distinct, asking, Criterion(power=power))
+    ids, neighbor, costs = neighbors(points, distinct, asking, Criterion(cost, power))
     alone, searched = nearest == own, backend.put(xp.asarray(nearest, copy=True), ids, neighbor)
-    return xp.where(alone, searched, nearest), xp.where(alone, backend.put(d2, ids, cost), 0.0)
+    return xp.where(alone, searched, nearest), xp.where(alone, backend.put(d2, ids, costs), 0.0)
 
 
 class NearestPoints:
     """Points to find the nearest of. Their index is built once, for any number of blocks."""
 
-    def __init__(self, points: Clusters, power: float = 2.0) -> None:
+    def __init__(self, points: Clusters, power: float = 2.0, cost: int = DISTANCE) -> None:
         self.points = points
-        self.criterion = Criterion(power=power)
+        self.criterion = Criterion(cost, power)
 
     @cached_property
     def _index(self) -> Index:
@@ -70,7 +73,8 @@ class NearestPoints:
         """Return each query's nearest point, and ``d2`` to it."""
         points, backend = self.points, backend_of(self.points.mean)
         q, m = queries.mean.shape[0], points.mean.shape[0]
-        if (few := backend.nearest_if_few(queries, points, self.criterion.power)) is not None:
+        cost, power, _ = self.criterion
+        if cost == DISTANCE and (few := backend.nearest_if_few(queries, points, power)) is not None:
             return few
         if q >= _WORTH_ORDERING:
             targets = self._index

@@ -53,7 +53,7 @@ def merge_rows(
     weight = to_host(weight)
     if n <= SMALL:
         points = to_host(points)
-    if n <= SMALL and given is None and _rows_allowed(n, budget) == n:
+    if n <= SMALL and given is None and rows_allowed(n, budget) == n:
         # What follows comes to the same, but its set-up would double the time for a small table.
         matrix = distance_matrix(points, criterion.power, degree)
         return in_greedy_order(_merge_whole(matrix, weight.copy(), criterion), n)
@@ -75,7 +75,7 @@ def merge_rows(
     return in_greedy_order(concatenate_merges([in_rounds, in_matrix]).renamed(first_row), n)
 
 
-def _rows_allowed(m: int, budget: int | None) -> int:
+def rows_allowed(m: int, budget: int | None) -> int:
     """Return how many rows of the matrix of ``m`` clusters may be held."""
     row_bytes = 8 * padded(m)
     wanted = m if budget is not None else min(m, _MOST_BYTES // (8 * m))
@@ -94,7 +94,7 @@ def _merge_by_matrix(
     clusters = partition.live[np.argsort(partition.first_row[partition.live])]
     m = len(clusters)
     weight = partition.weight[clusters]
-    capacity = _rows_allowed(m, budget)
+    capacity = rows_allowed(m, budget)
     if capacity < m:
         fill = partial(_fill_rows, partition, points, clusters)
         return merge_in_cache(fill, weight, bounds[clusters], criterion, capacity).renamed(clusters)
