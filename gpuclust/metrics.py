@@ -115,8 +115,10 @@ def sampled_silhouette(
     if the sample has one cluster, or none of two rows.
     """
     blocks = Blocks(X)
+    measure = scoring.fitted_metric(blocks, metric, p)
+    scoring.keep_sparse_if_served(blocks, measure)
     ids, rows = blocks.sample(sample_size)
-    distances = scoring.sample_distances(ids, rows, scoring.fitted_metric(blocks, metric, p))
+    distances = scoring.sample_distances(ids, rows, measure)
     return scoring.silhouette(distances, as_labels(labels, blocks.n)[ids])
 
 

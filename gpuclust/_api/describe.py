@@ -1,6 +1,6 @@
 """``describe``."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -8,19 +8,23 @@ import numpy as np
 
 from gpuclust._api import scoring
 from gpuclust._api.features import as_labels
+from gpuclust._backends.memory import require
 from gpuclust._core.clusters import Clusters, from_rows
 from gpuclust._core.criteria import NEAREST
 from gpuclust._core.metrics import EUCLIDEAN, Metric, MetricLike
+from gpuclust._core.sphere import as_places
+from gpuclust._neighbors.by_metric import as_points
 from gpuclust._neighbors.groups import formed_by_label, pooled
 from gpuclust._neighbors.search import pair_costs
-from gpuclust._typing import HostArray
+from gpuclust._typing import Array, HostArray
 from gpuclust._validation import inputs
 from gpuclust._validation.blocks import Blocks
 
 #: The metrics under which the mean of some rows is a fair centre for them.
-_HAVE_MEANS = (*EUCLIDEAN, "cityblock", "chebyshev", "minkowski")
+_HAVE_MEANS = (*EUCLIDEAN, "cityblock", "chebyshev", "minkowski", "haversine")
 #: The most rows of a cluster that the search for its medoids compares each row with.
 _MEDOID_SAMPLE = 100
+_COPIES = 6  # of the means, while those of two blocks are pooled
 
 #: Each block's first row, its rows' clusters, and a cost for each that is lower near the centre.
 Costs = Iterator[tuple[int, HostArray, HostArray]]
@@ -52,7 +56,8 @@ def describe(
         It chooses the central rows, which are those nearest to the mean. Under a metric that
         does not suit means, such as ``"jaccard"``, they are the medoids: those of least total
         distance to the cluster's rows, or to 100 evenly spaced ones of a larger cluster.
-        Under ``"precomputed"`` they are the exact medoids.
+        Under ``"precomputed"`` they are the exact medoids. Under ``"haversine"``, the mean and the
+        radius are taken in space, and the centre is the place above that mean.
     p : float
         The power of the Minkowski metric.
 
@@ -67,13 +72,24 @@ def describe(
     measure = scoring.fitted_metric(blocks, metric, p)
     labels = as_labels(labels, blocks.n)
     names = np.unique(labels)
-    parts = (
-        formed_by_label(from_rows(rows), np.searchsorted(names, labels[span]), len(names))
-        for span, rows in blocks.read("cpu")
-    )
-    clusters = reduce(pooled, parts)
-    if measure.name in _HAVE_MEANS:
-        costs = _costs_to_means(blocks, labels, names, clusters, measure)
+    k = len(names)
+    require(_COPIES * 8 * k * blocks.d, None, f"Describing {k:,} clusters in {blocks.d:,} columns")
+    is_sparse = not measure.is_for_bits and scoring.keep_sparse_if_served(blocks, measure)
+    clusters = _clusters(blocks, labels, names)
+    if is_sparse:
+        clusters = clusters._replace(mean=clusters.mean.by_column().toarray())
+        costs = _sparse_costs(blocks, np.searchsorted(names, labels), clusters.mean, measure)
+    elif measure.name in ("spearman", "haversine"):
+        # The mean of ranks is not the rank of the mean, nor is a mean longitude a central one.
+        transformed = _clusters(blocks, labels, names, measure.linear)
+        costs = _costs_to_means(blocks, labels, names, transformed, measure)
+        if measure.name == "haversine":
+            clusters = transformed._replace(mean=as_places(transformed.mean))
+    elif measure.name in _HAVE_MEANS:
+        transformed = (
+            from_rows(measure.linear(clusters.mean)) if measure.transforms_rows else clusters
+        )
+        costs = _costs_to_means(blocks, labels, names, transformed, measure)
     elif measure.name == "precomputed":
         costs = _precomputed_totals(blocks, np.searchsorted(names, labels))
     else:
@@ -87,12 +103,39 @@ def describe(
     )
 
 
+def _clusters(
+    blocks: Blocks,
+    labels: HostArray,
+    names: HostArray,
+    transform: Callable[[Array], Array] = lambda rows: rows,
+) -> Clusters:
+    """Return the features of each label's rows."""
+    parts = (
+        formed_by_label(
+            from_rows(transform(rows)), np.searchsorted(names, labels[span]), len(names)
+        )
+        for span, rows in blocks.read("cpu")
+    )
+    return reduce(pooled, parts)
+
+
+def _sparse_costs(blocks: Blocks, codes: HostArray, means: HostArray, metric: Metric) -> Costs:
+    """Yield each sparse row's ``d2`` to its cluster's mean, less that mean's squared length."""
+    means = scoring.transform(means, metric)
+    for span, rows in blocks.read("cpu"):
+        entries = scoring.transform(rows, metric).by_column().tocoo()
+        terms = entries.data * (entries.data - 2 * means[codes[span][entries.row], entries.col])
+        yield span.start, codes[span], np.bincount(entries.row, terms, len(rows))
+
+
 def _costs_to_means(
     blocks: Blocks, labels: HostArray, names: HostArray, clusters: Clusters, metric: Metric
 ) -> Costs:
-    """Yield costs that rise with each row's distance from the mean of its cluster."""
-    if metric.name != "euclidean":
-        clusters = from_rows(scoring.transform(clusters.mean, metric))
+    """Yield costs that rise with each row's distance from the mean of its cluster.
+
+    The clusters are of rows that have had the metric's ``linear`` transform.
+    """
+    clusters = as_points(clusters, metric)
     for span, rows in blocks.read("cpu"):
         codes = np.searchsorted(names, labels[span])
         rows = scoring.transform(rows, metric)

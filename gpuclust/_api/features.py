@@ -68,7 +68,7 @@ class ClusterFeatures:
         cls, X: Any, labels: Any = None, *, sample_weight: Any = None
     ) -> "ClusterFeatures":
         """Summarise the rows of each label, in sorted order of label; by default, each row."""
-        with inputs.working_rows(X, "auto", against=0) as rows:
+        with inputs.working_rows(inputs.as_array(X), "auto", against=0) as rows:
             n = rows.shape[0]
             weight = inputs.as_weights(sample_weight, n)
             names = np.arange(n) if labels is None else as_labels(labels, n)

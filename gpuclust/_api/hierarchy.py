@@ -11,16 +11,19 @@ from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import check_device, entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.arrays import gather
 from gpuclust._core.candidates import rank_cuts
 from gpuclust._core.cuts import cut_to_large, without_small
 from gpuclust._core.dendrogram import flat_labels, subtree_heights
 from gpuclust._core.linkages import Linkage, linkage_named
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
+from gpuclust._linkage.graph_distances import tree_of_edges
 from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, reordered_matrix
 from gpuclust._native.pairwise import distance_matrix
+from gpuclust._neighbors.distance_rows import DistanceRows, needs_distance_rows
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import inputs, sparse
 from gpuclust._validation.cuts import as_min_size, check_one_cut, count_or_auto, warn_if_few_large
 
 
@@ -41,12 +44,13 @@ def linkage(
     Parameters
     ----------
     y : array of shape (n, d), or (n (n - 1) / 2,)
-        Rows, or condensed distances.
+        Rows, which may be sparse, or condensed distances. With ``metric="precomputed"``, a sparse
+        graph of distances.
     method : str
         ``single``, ``complete``, ``average``, ``weighted``, ``ward``, ``centroid``, ``median``,
         ``inter``, ``intra``, ``density`` or ``linear_sum``.
     metric : str or callable
-        Any metric of SciPy's, or a function of two rows or of a table.
+        Any metric of SciPy's, ``haversine``, ``spearman``, or a function of two rows or of a table.
         Ignored for condensed distances.
     optimal_ordering : bool
         Flip subtrees so that the distances between successive leaves have the least sum.
@@ -70,12 +74,17 @@ def linkage(
     array([[0., 1., 1., 2.],
            [2., 3., 5., 3.]])
     """
-    how, budget, array = (
-        linkage_named(method),
-        inputs.as_budget(memory_budget),
-        inputs.as_array(y, "y"),
-    )
-    if array.ndim == 1:
+    how = linkage_named(method)
+    budget = inputs.as_budget(memory_budget)
+    is_sparse_input = sparse.is_sparse_matrix(y)
+    array = y if is_sparse_input else inputs.as_array(y, "y")
+    if is_sparse_input and Metric.named(metric, p).name == "precomputed":
+        check_device(device)
+        if optimal_ordering:
+            raise ValueError("optimal_ordering needs the distance of every pair, but y is sparse.")
+        edges = sparse.as_edges(y, "y")
+        tree, _ = tree_of_edges(edges, inputs.weights_or_ones(sample_weight, y.shape[0], how), how)
+    elif array.ndim == 1 and not is_sparse_input:
         check_device(device)
         distances = inputs.as_distances(array, "y")
         if optimal_ordering:
@@ -94,7 +103,8 @@ def linkage(
             weight = inputs.weights_to_device(
                 inputs.as_weights(sample_weight, rows.shape[0], how), rows
             )
-            points = inputs.transformed(rows, measure.fitted(rows, weight), "y")
+            measure = measure.fitted(rows, weight)
+            points = inputs.transformed(rows, measure, "y")
             if optimal_ordering:
                 n = rows.shape[0]
                 _require_ordering(n, 0 if measure.is_searchable else 4 * n * n, budget)
@@ -128,8 +138,7 @@ def _from_condensed(
         )
     if how.name == "linear_sum":
         raise ValueError("The linear_sum linkage needs rows: distances do not give their sums.")
-    weight = inputs.as_weights(sample_weight, n, how)
-    return tree_of_distances(distances, np.ones(n) if weight is None else weight, how, budget)
+    return tree_of_distances(distances, inputs.weights_or_ones(sample_weight, n, how), how, budget)
 
 
 def _require_ordering(n: int, extra_bytes: int, budget: int | None) -> None:
@@ -138,6 +147,8 @@ def _require_ordering(n: int, extra_bytes: int, budget: int | None) -> None:
 
 def _matrix_of(points: HostArray, metric: Metric, rows: HostArray) -> HostArray:
     """Return the distances between points in some order, up to a constant factor."""
+    if metric.is_searchable and needs_distance_rows(points, metric):
+        return DistanceRows(gather(points, rows), metric).matrix()
     if metric.is_searchable:
         return distance_matrix(points[rows], metric.power, metric.degree)
     return reordered_matrix(metric.condensed(points), rows)

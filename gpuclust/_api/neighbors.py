@@ -55,19 +55,17 @@ def nearest_neighbors(
         with inputs.working_rows(X, device, measure) as rows:
             if rows.shape[0] < 2:
                 raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
-            found = nearest(
-                from_rows(inputs.transformed(rows, measure.fitted(rows))), None, measure
-            )
+            measure = measure.fitted(rows)
+            found = nearest(from_rows(inputs.transformed(rows, measure)), None, measure)
             return origin.receive(found[0]), origin.receive(found[1])
-    others = inputs.as_array(Y, "Y")
-    inputs.check_shape(others.shape, "Y")
+    X, others = inputs.as_pair_of_rows(X, Y, measure)
     with inputs.working_rows(X, device, measure, others.shape[0]) as rows:
         if rows.shape[1] != others.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but Y has {others.shape[1]}.")
         others = inputs.as_float64(to_device(others, rows))
         inputs.require_copies(others, 4 if measure.transforms_rows else 1, rows)
         inputs.check_values(others, "Y")
-        measure = measure.fitted(others)
+        measure = measure.fitted_for(rows, others)
         queries, points = (
             inputs.transformed(rows, measure),
             inputs.transformed(others, measure, "Y"),

@@ -6,9 +6,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances, silhouette_score
 
+from gpuclust._core.arrays import is_sparse
+from gpuclust._core.bits import BIT_METRICS, EMPTY, are_bits, bit_distance
 from gpuclust._core.metrics import Metric, MetricLike, directions
-from gpuclust._typing import HostArray
+from gpuclust._core.search import FEW_COLUMNS
+from gpuclust._neighbors.distance_rows import DistanceRows
+from gpuclust._typing import Array, HostArray
 from gpuclust._validation.blocks import BLOCK, Blocks
+from gpuclust._validation.sparse import is_sparse_matrix, serves
 
 
 def fitted_metric(blocks: Blocks, name: MetricLike, p: float) -> Metric:
@@ -18,10 +23,22 @@ def fitted_metric(blocks: Blocks, name: MetricLike, p: float) -> Metric:
         raise ValueError(
             f"Precomputed distances must be square, not of shape {(blocks.n, blocks.d)}."
         )
+    if metric.name == "precomputed" and is_sparse_matrix(blocks.source):
+        raise ValueError("This needs the distance of every pair, but these distances are sparse.")
     if metric.name in ("seuclidean", "mahalanobis"):
         _, rows = blocks.sample(max(BLOCK // blocks.d, 10 * blocks.d))
         return metric.fitted(rows)
     return metric
+
+
+def keep_sparse_if_served(blocks: Blocks, metric: Metric) -> bool:
+    """Have a sparse matrix read as it is, if the metric suits that. Says whether it will be."""
+    if not is_sparse_matrix(blocks.source) or blocks.d <= FEW_COLUMNS:
+        return False
+    if not serves(metric, blocks.source.data):
+        return False
+    blocks.keep_sparse()
+    return True
 
 
 def transform(rows: HostArray, metric: Metric) -> HostArray:
@@ -42,6 +59,10 @@ def minkowski_norms(differences: HostArray, p: float) -> HostArray:
 
 def distance_matrix(x: HostArray, y: HostArray, metric: Metric) -> HostArray:
     """Return the distance from each row of ``x`` to each row of ``y``."""
+    if metric.is_for_bits and are_bits(x) and are_bits(y):
+        counts = x.sum(axis=1)[:, None] + y.sum(axis=1)
+        kind = BIT_METRICS[str(metric.name)]
+        return bit_distance(kind, counts - 2 * (x @ y.T), counts + EMPTY, x.shape[1])
     if not metric.is_searchable:
         # Some of SciPy's metrics give NaN for the distance from a row of zeros to itself.
         return np.nan_to_num(cdist(x, y, metric.name))
@@ -55,9 +76,12 @@ def distance_matrix(x: HostArray, y: HostArray, metric: Metric) -> HostArray:
     return np.stack([minkowski_norms(y - row, metric.power) for row in x])
 
 
-def sample_distances(ids: HostArray, rows: HostArray, metric: Metric) -> HostArray:
+def sample_distances(ids: HostArray, rows: Array, metric: Metric) -> HostArray:
     """Return the square matrix of distances between the rows that ``Blocks.sample`` gave."""
-    if metric.name == "precomputed":
+    if is_sparse(rows):
+        metric = metric.fitted(rows)
+        distances = DistanceRows(transform(rows, metric), metric).matrix()[:, : len(rows)]
+    elif metric.name == "precomputed":
         # The matrix may fill only one triangle, and rounding may have made an entry negative.
         distances = rows[:, ids].clip(min=0.0)
         distances = np.maximum(distances, distances.T)

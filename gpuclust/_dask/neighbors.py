@@ -11,6 +11,7 @@ from gpuclust._backends.devices import ArrayOrigin, clusters_to_device, on_devic
 from gpuclust._backends.routing import entry_point, select_device
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.clusters import Clusters, from_rows
+from gpuclust._core.criteria import DISTANCE
 from gpuclust._core.metrics import Metric
 from gpuclust._dask.chunks import Chunks, Delayed, in_a_tree
 from gpuclust._neighbors.by_metric import check_underflow, nearest_costs
@@ -107,7 +108,7 @@ def _search(
         ours, theirs = clusters_to_device(ours, like), theirs and clusters_to_device(theirs, like)
         if theirs is None or not both_ways:
             found = [nearest_costs(ours, theirs, metric)]
-        elif metric.is_searchable:
+        elif metric.is_searchable and metric.cost == DISTANCE:
             found = nearest_across(ours, theirs, metric.power)
             check_underflow(ours, theirs, *found[0], metric)
             check_underflow(theirs, ours, *found[1], metric)

@@ -22,8 +22,9 @@ from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import Clusterer, FittedRows
 from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
 from gpuclust._linkage.connectivity import connected_tree
+from gpuclust._linkage.graph_distances import tree_of_edges
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import cuts, inputs
+from gpuclust._validation import cuts, inputs, sparse
 
 
 class AgglomerativeClustering(Clusterer):
@@ -35,8 +36,8 @@ class AgglomerativeClustering(Clusterer):
         How many clusters to find. ``"auto"`` takes the first of ``candidates_``. It must be None
         if ``distance_threshold`` is given.
     metric : str or callable
-        Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances, or one
-        triangle of it.
+        Any metric of SciPy's, ``"haversine"``, ``"spearman"``, or ``"precomputed"`` for a square
+        matrix of distances, one triangle of it, or a sparse graph of them.
     linkage : str
         Any method of :func:`linkage`.
     distance_threshold : float, optional
@@ -123,7 +124,7 @@ class AgglomerativeClustering(Clusterer):
                 "Exactly one of n_clusters and distance_threshold has to be set, and the other "
                 "needs to be None."
             )
-        array = inputs.as_array(X)
+        array = X if sparse.is_sparse_matrix(X) else inputs.as_array(X)
         inputs.check_shape(array.shape)
         n = array.shape[0]
         if self.distance_threshold is None:
@@ -133,7 +134,11 @@ class AgglomerativeClustering(Clusterer):
         weight = inputs.as_weights(sample_weight, n, method)
         cuts.as_min_size(self.min_cluster_size, n if weight is None else weight.sum())
         with progress.shown(self.verbose, f"{method.name} linkage", n - 1, "merges"):
-            if metric.name == "precomputed":
+            if metric.name == "precomputed" and sparse.is_sparse_matrix(X):
+                check_device(self.device)
+                tree, parts = self._build_on_graph(X, weight, method)
+                rows = np.empty((n, 0))
+            elif metric.name == "precomputed":
                 check_device(self.device)
                 distances = condensed_form(to_host(array), "X")
                 tree, parts = self._build(X, distances, weight, method, metric)
@@ -167,7 +172,8 @@ class AgglomerativeClustering(Clusterer):
             return cached(tree_of_rows)(
                 data, inputs.weights_to_device(weight, data), method, metric, budget
             ), 1
-        n, data = np.shape(inputs.as_array(X))[0], to_host(data)
+        data = to_host(data)
+        n = len(data) if data.ndim == 2 else inputs.as_array(X).shape[0]
         weight = np.ones(n) if weight is None else weight
         if self.connectivity is None:
             return cached(tree_of_distances)(data, weight, method, budget), 1
@@ -176,16 +182,31 @@ class AgglomerativeClustering(Clusterer):
                 f"With connectivity, the {method.name} linkage needs rows, so it cannot use the "
                 "metric 'precomputed'."
             )
-        given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
-        graph = inputs.as_graph(given, "connectivity")
-        if graph.shape != (n, n):
-            raise ValueError(f"connectivity must have shape ({n}, {n}), not {graph.shape}.")
+        graph = self._connectivity_of(X, n)
         if not weight.all():
             raise ValueError("With connectivity, no sample_weight may be zero.")
         result: tuple[HostArray, int] = cached(connected_tree)(
             data, weight, graph, method, metric, budget
         )
         return result
+
+    def _build_on_graph(
+        self, X: Any, weight: HostArray | None, method: Linkage
+    ) -> tuple[HostArray, int]:
+        """Return the tree over sparse distances, and their graph's number of parts."""
+        n = X.shape[0]
+        edges = sparse.as_edges(X, "X")
+        if self.connectivity is not None:
+            allowed = self._connectivity_of(X, n).tocsr() != 0
+            edges = edges.at((allowed + allowed.T)[edges.left, edges.right])
+        return tree_of_edges(edges, np.ones(n) if weight is None else weight, method)
+
+    def _connectivity_of(self, X: Any, n: int) -> Any:
+        given = self.connectivity(X) if callable(self.connectivity) else self.connectivity
+        graph = inputs.as_graph(given, "connectivity")
+        if graph.shape != (n, n):
+            raise ValueError(f"connectivity must have shape ({n}, {n}), not {graph.shape}.")
+        return graph
 
     def _label(self, tree: HostArray) -> Self:
         parts = self.n_connected_components_
@@ -194,7 +215,7 @@ class AgglomerativeClustering(Clusterer):
             labels = cut_tree(tree, self.n_clusters, min_size, self._weight)
             if parts > 1 and _spans_components(labels, cut_to(tree, parts)):
                 warnings.warn(
-                    f"connectivity has {parts} connected components, so n_clusters="
+                    f"The graph has {parts} connected components, so n_clusters="
                     f"{self.n_clusters} merges some that no edge joins.",
                     stacklevel=3,
                 )
@@ -242,6 +263,7 @@ class AgglomerativeClustering(Clusterer):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -13,15 +13,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._api.sources import Source, source_of
 from gpuclust._backends.devices import ArrayOrigin, PerDevice, on_device_of, to_device
-from gpuclust._backends.routing import LIGHT_JOB, Job, select_device
+from gpuclust._backends.routing import HOST_JOB, LIGHT_JOB, Job, select_device
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.arrays import gather, namespace
+from gpuclust._core.arrays import gather, is_sparse, namespace
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.cuts import OUTLIER
 from gpuclust._core.metrics import Metric
 from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import inputs, sparse
+from gpuclust._validation.blocks import Blocks
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -83,6 +84,8 @@ class FittedRows:
     def copied(cls, rows: Array, metric: Metric, X: Any) -> "FittedRows":
         """Hold a copy of rows, which may be the caller's own, on the device where ``X`` is."""
         origin = ArrayOrigin.of(X)
+        if is_sparse(rows):  # They are a copy already.
+            return cls(rows, metric, origin)
         like = origin.working_sample()
         kept = to_device(rows, like)
         with on_device_of(like):
@@ -97,34 +100,47 @@ class FittedRows:
         If the fitted rows have ``radii``, a row beyond that of its nearest gets -1.
         """
         if self.metric.name == "precomputed":
-            distances = self._checked_distances(model, X, "predict")
-            nearest = distances.argmin(axis=1)
+            nearest, distances = self._nearest_given(model, X, "predict")
             found = to_host(inputs.as_array(labels))[nearest]
+            is_near = nearest >= 0
             if radii is not None:
-                found = np.where(distances.min(axis=1) <= radii[nearest], found, OUTLIER)
-            return ArrayOrigin.of(X).receive(found)
-        source = model._checked_source(X, self.origin)
+                is_near &= distances <= radii[nearest]
+            return ArrayOrigin.of(X).receive(np.where(is_near, found, OUTLIER))
+        source = self._source(model, X, "predict")
         search = _NearestRow(self, model.device, inputs.as_array(labels), radii)
         return source.map(search.label, model.device, self._job(source))
 
     def scores_for(self, model: Clusterer, X: Any) -> Array:
         """Return minus the distance from each row of ``X`` to the nearest fitted row."""
         if self.metric.name == "precomputed":
-            distances = self._checked_distances(model, X, "score_samples")
-            return ArrayOrigin.of(X).receive(0.0 - distances.min(axis=1))
-        source = model._checked_source(X, self.origin, "score_samples")
+            _, distances = self._nearest_given(model, X, "score_samples")
+            return ArrayOrigin.of(X).receive(0.0 - distances)
+        source = self._source(model, X, "score_samples")
         search = _NearestRow(self, model.device)
         return source.map(search.score, model.device, self._job(source), width=1)[:, 0]
 
+    def _source(self, model: Clusterer, X: Any, method: str) -> Source:
+        source = model._checked_source(X, self.origin, method)
+        if is_sparse(self.rows) and isinstance(source, Blocks):
+            source.keep_sparse()
+        return source
+
     def _job(self, source: Source) -> Job:
+        if is_sparse(self.rows):
+            return HOST_JOB
         return inputs.search_job(source.n, self.rows.shape[0], source.d, self.metric)
 
-    def _checked_distances(self, model: Clusterer, X: Any, method: str) -> HostArray:
+    def _nearest_given(self, model: Clusterer, X: Any, method: str) -> tuple[HostArray, HostArray]:
+        """Return the nearest fitted row by given distances, or -1 for none, and how near."""
         model._check_namespace(X, self.origin, method)
+        if sparse.is_sparse_matrix(X):
+            inputs.check_shape(X.shape)
+            model._check_columns(X, reset=False)
+            return sparse.nearest_stored(X, "X")
         distances = inputs.as_distances(X, "X")
         inputs.check_shape(distances.shape)
         model._check_columns(X, reset=False)
-        return distances
+        return distances.argmin(axis=1), distances.min(axis=1)
 
 
 class _NearestRow:
@@ -160,7 +176,9 @@ class _NearestRow:
         return metric.report(costs) if metric.is_searchable else costs
 
     def _nearest(self, rows: Array, first_row: int) -> tuple[Array, Array]:
-        if isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
+        if is_sparse(self.fitted.rows):
+            rows = inputs.stored_alike(rows, self.fitted.rows)
+        elif isinstance(rows, np.ndarray) and self.fitted.metric.is_searchable:
             # A block goes to the fitted rows, if they are on a device, and not they to it.
             rows = to_device(rows, select_device(self.fitted.rows, self.device, LIGHT_JOB))
         with on_device_of(rows):

@@ -150,6 +150,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
             k = cuts.count_or_auto(k)
         metric = row_metric(self.metric, self.p, "Birch")
         method.check(metric)
+        metric.check_for_means("Birch")
+        if metric.name == "haversine" and self.scale is not None:
+            raise ValueError("The haversine metric needs the angles as they are: use scale=None.")
         how = inputs.one_of(self.global_clustering, "global_clustering", ("hierarchical", "kmeans"))
         return GlobalParams(
             k,

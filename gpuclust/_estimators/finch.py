@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import _progress as progress
@@ -32,6 +33,7 @@ from gpuclust._finch.levels import (
     partitions,
 )
 from gpuclust._neighbors.approximate import approximate_neighbors, recall
+from gpuclust._neighbors.by_metric import weighed
 from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import cuts, inputs
@@ -56,7 +58,8 @@ class FINCH(Clusterer):
         Drop links longer than any at the first level, and stop when little is left to merge.
     neighbors : {"exact", "approximate"}
         ``"approximate"`` probes only the nearest cells of the data, and aims to find 97% of the
-        true first neighbours. It is exact under 20,000 rows, and in 6 columns or fewer.
+        true first neighbours. It is exact under 20,000 rows, in 6 columns or fewer, on sparse
+        rows, and under jaccard and dice.
     random_state : int, RandomState or None
         For the approximate search.
     p : float
@@ -125,9 +128,10 @@ class FINCH(Clusterer):
         With a Dask collection, the results for each row are Dask arrays.
         """
         metric = row_metric(self.metric, self.p, "FINCH")
+        metric.check_for_means("FINCH")
         inputs.one_of(self.representative, "representative", REPRESENTATIVES)
         exact = inputs.one_of(self.neighbors, "neighbors", ("exact", "approximate")) == "exact"
-        if not exact and (inputs.is_dask(X) or not metric.is_searchable):
+        if not exact and (inputs.is_dask(X) or not metric.may_be_searchable):
             raise ValueError(
                 "The approximate search cannot be distributed, nor use a metric that only SciPy "
                 "computes. Use neighbors='exact', or pass first_neighbors to fit."
@@ -137,7 +141,8 @@ class FINCH(Clusterer):
         with inputs.working_rows(X, self.device, metric) as rows:
             n, first = rows.shape[0], self._checked(first_neighbors, rows.shape[0])
             inputs.warn_if_distances(rows)
-            metric, seed = metric.fitted(rows), 0 if exact else seed_of(self.random_state)
+            metric = metric.fitted(rows).for_means(rows.shape[1])
+            seed = 0 if exact else seed_of(self.random_state)
             rows, own = inputs.transformed(rows, metric, unit=False), arange(n, rows)
             steps = (
                 Steps(metric) if exact else Steps(metric, partial(approximate_neighbors, seed=seed))
@@ -147,8 +152,10 @@ class FINCH(Clusterer):
                 if n > 1 and (first is not None or not exact):
                     points = steps.points(from_rows(rows))
                     first = steps.links(points) if first is None else to_device(first, rows)
-                    searchable = metric.is_searchable
-                    share = recall(points, first, metric.power, seed) if searchable else math.nan
+                    share = math.nan
+                    if metric.is_searchable:
+                        points = weighed(points, metric)
+                        share = recall(points, first, metric.power, seed, metric.cost)
                 levels = levels_of(
                     from_rows(rows), own, steps, self.representative, self.early_exit, first
                 )
@@ -168,6 +175,7 @@ class FINCH(Clusterer):
         from gpuclust._dask.finch import spread_levels
 
         chunks = Chunks(X)
+        metric = metric.for_means(chunks.d)
         first = self._checked(first_neighbors, chunks.n)
         with progress.shown(self.verbose, "FINCH", chunks.n - 1, "merges"):
             options = self.representative, self.early_exit, first, self.device
@@ -280,3 +288,8 @@ class FINCH(Clusterer):
         if inputs.is_dask(X):
             return 0.0 - distances
         return ArrayOrigin.of(X).receive(0.0 - distances.compute())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

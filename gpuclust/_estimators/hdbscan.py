@@ -9,8 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust import _progress as progress
 from gpuclust._backends.devices import device_name, to_device
+from gpuclust._backends.memory import require
 from gpuclust._backends.routing import HOST_JOB, Job, check_device, entry_point
 from gpuclust._backends.transfer import to_host
+from gpuclust._core.arrays import gather, is_sparse
 from gpuclust._core.dendrogram import Merges
 from gpuclust._core.distances import condensed_form
 from gpuclust._core.metrics import Metric, MetricLike
@@ -18,11 +20,11 @@ from gpuclust._estimators.base import Clusterer, FittedRows
 from gpuclust._hdbscan.centers import centroids, medoid_rows
 from gpuclust._hdbscan.cuts import clusters_at_height, clusters_by_count
 from gpuclust._hdbscan.hierarchy import condense, dendrogram
-from gpuclust._hdbscan.reachability import edges_of_distances, edges_of_rows
+from gpuclust._hdbscan.reachability import edges_of_distances, edges_of_graph, edges_of_rows
 from gpuclust._hdbscan.selection import FlatClusters, SelectionParams, flat_clusters, outlier_scores
 from gpuclust._linkage.agglomerate import scipy_distances
 from gpuclust._typing import Array, Device, HostArray
-from gpuclust._validation import inputs
+from gpuclust._validation import inputs, sparse
 from gpuclust._validation.cuts import as_min_size, warn_if_few_large
 from gpuclust._validation.metric_params import metric_with_params
 
@@ -46,7 +48,8 @@ class HDBSCAN(Clusterer):
     max_cluster_size : int, optional
         The most rows in a cluster that ``"eom"`` selects.
     metric : str or callable
-        Any metric of SciPy's, or ``"precomputed"`` for a square matrix of distances.
+        Any metric of SciPy's, ``"haversine"``, ``"spearman"``, or ``"precomputed"`` for a square
+        matrix of distances or a sparse graph of them.
     metric_params : dict, optional
         ``p`` for minkowski, ``V`` for seuclidean, ``VI`` for mahalanobis, or a function's keywords.
     alpha : float
@@ -131,7 +134,7 @@ class HDBSCAN(Clusterer):
     @entry_point
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the hierarchy, and select its clusters."""
-        array = inputs.as_array(X)
+        array = X if sparse.is_sparse_matrix(X) else inputs.as_array(X)
         inputs.check_shape(array.shape)
         n, d = array.shape
         metric = metric_with_params(self.metric, self.metric_params, d)
@@ -163,10 +166,13 @@ class HDBSCAN(Clusterer):
             raise ValueError(f"alpha must be from 1e-06 to 1e+06, not {alpha:g}.")
         if metric.name == "precomputed":
             check_device(self.device)
-            distances = condensed_form(to_host(array), "X")
-            edges = edges_of_distances(distances, n, self._min_samples(n), alpha)
+            if sparse.is_sparse_matrix(array):
+                edges = edges_of_graph(sparse.as_edges(array, "X"), n, self._min_samples(n), alpha)
+            else:
+                distances = condensed_form(to_host(array), "X")
+                edges = edges_of_distances(distances, n, self._min_samples(n), alpha)
             return edges, np.empty((n, 0)), metric
-        job = Job(n, n, d, metric.power, searches=3.0) if metric.is_searchable else HOST_JOB
+        job = Job(n, n, d, metric.power, searches=3.0) if metric.may_be_searchable else HOST_JOB
         with inputs.working_rows(array, self.device, metric, job=job) as rows:
             min_samples = self._min_samples(n)
             inputs.warn_if_distances(rows)
@@ -211,11 +217,14 @@ class HDBSCAN(Clusterer):
         centers: dict[str, HostArray] = {}
         if self.store_centers is None:
             return centers
-        rows, metric = inputs.as_float64(to_host(array)), metric.moved(to_host)
+        rows, metric = inputs.as_float64(to_host(inputs.as_rows(array))), metric.moved(to_host)
+        k, d = len(flat.max_heights), rows.shape[1]
+        require(24 * k * d, None, f"Storing {k:,} centres in {d:,} columns")
         if self.store_centers != "medoid":
-            centers["centroids_"] = centroids(rows, flat)
+            centers["centroids_"] = centroids(rows, flat, metric)
         if self.store_centers != "centroid":
-            centers["medoids_"] = rows[medoid_rows(inputs.transformed(rows, metric), flat, metric)]
+            medoids = gather(rows, medoid_rows(inputs.transformed(rows, metric), flat, metric))
+            centers["medoids_"] = medoids.by_column().toarray() if is_sparse(rows) else medoids
         return centers
 
     def _label(self, flat: FlatClusters, centers: dict[str, HostArray]) -> Self:
@@ -223,7 +232,8 @@ class HDBSCAN(Clusterer):
         self.labels_ = receive(flat.labels)
         self.probabilities_ = receive(flat.probabilities)
         self.n_clusters_ = len(flat.max_heights)
-        self._max_distances = flat.max_heights * self.alpha
+        with np.errstate(over="ignore"):  # The components of a graph merge at infinity.
+            self._max_distances = flat.max_heights * self.alpha
         for name in _CENTERS:
             vars(self).pop(name, None)
         vars(self).update({name: receive(values) for name, values in centers.items()})
@@ -280,4 +290,5 @@ class HDBSCAN(Clusterer):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = True
         return tags

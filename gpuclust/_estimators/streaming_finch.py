@@ -233,7 +233,8 @@ class StreamingFINCH(Incremental[HierarchyResults]):
         self, X: Any, metric: Metric, first: bool, whole: bool
     ) -> tuple[HostArray, Array]:
         """Return the rows after the metric's transform, and an array on the device to search on."""
-        with inputs.working_rows(X, self.device, metric, None if whole else 0) as given:
+        dense = inputs.as_array(X)
+        with inputs.working_rows(dense, self.device, metric, None if whole else 0) as given:
             if first:
                 inputs.check_values(given)
             if whole:
@@ -254,10 +255,10 @@ class StreamingFINCH(Incremental[HierarchyResults]):
     def _metric(self) -> Metric:
         inputs.one_of(self.representative, "representative", REPRESENTATIVES)
         metric = row_metric(self.metric, self.p, "StreamingFINCH")
-        if not metric.is_searchable or metric.name in ("seuclidean", "mahalanobis"):
+        if not metric.is_searchable or metric.name in ("seuclidean", "mahalanobis", "haversine"):
             raise ValueError(
                 f"StreamingFINCH cannot use the metric {self.metric!r}. It takes euclidean, "
-                "sqeuclidean, cosine, correlation, cityblock, chebyshev and minkowski."
+                "sqeuclidean, cosine, correlation, spearman, cityblock, chebyshev and minkowski."
             )
         return metric
 

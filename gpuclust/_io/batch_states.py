@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust._api.hierarchy import as_tree
 from gpuclust._backends.devices import ArrayOrigin
+from gpuclust._core.arrays import is_sparse
 from gpuclust._estimators.agglomerative import AgglomerativeClustering
 from gpuclust._estimators.base import FittedRows
 from gpuclust._estimators.finch import FINCH
@@ -18,7 +19,10 @@ from gpuclust._io.shared_states import (
     metric_state,
     restore_clusters,
     restore_metric,
+    restore_rows,
+    rows_state,
 )
+from gpuclust._validation.sparse import check_metric
 
 
 def agglomerative_state(model: AgglomerativeClustering) -> State:
@@ -65,10 +69,10 @@ def finch_state(model: FINCH) -> State:
 
 def restore_finch(model: FINCH, saved: Record) -> None:
     """Give a model its fitted attributes."""
-    d = model.n_features_in_
-    model._fitted = _restore_rows(saved, d)
+    model._fitted = _restore_rows(saved, model.n_features_in_)
     model._chunks = None
-    n = len(model._fitted.rows)
+    n, d = model._fitted.rows.shape
+    sparse = is_sparse(model._fitted.rows)
     model._levels = []
     model.level_sizes_ = []
     for level in saved.records("levels"):
@@ -76,7 +80,7 @@ def restore_finch(model: FINCH, saved: Record) -> None:
         labels = level.integers("labels", (n,), 0, n_below - 2)
         used, first_rows = np.unique(labels, return_index=True)
         level.require(used[-1] == len(used) - 1, "labels", "skips a cluster")
-        clusters = restore_clusters(level.record("clusters"), d, len(used))
+        clusters = restore_clusters(level.record("clusters"), d, len(used), sparse)
         model._levels.append(Level(labels, clusters._replace(first_row=first_rows)))
         model.level_sizes_.append(len(used))
     model.partitions_ = partitions(model._levels, np.arange(n))
@@ -117,11 +121,18 @@ def restore_hdbscan(model: HDBSCAN, saved: Record) -> None:
 
 
 def _rows_state(fitted: FittedRows) -> State:
-    return {"rows": fitted.rows, "metric": metric_state(fitted.metric)}
+    return {"rows": rows_state(fitted.rows), "metric": metric_state(fitted.metric)}
 
 
 def _restore_rows(saved: Record, d: int) -> FittedRows:
     metric = restore_metric(saved.record("metric"), d)
-    rows = saved.floats("rows", (d, 0) if metric.name == "precomputed" else (None, d))
+    if metric.name == "precomputed":
+        rows = saved.floats("rows", (d, 0))
+    else:
+        rows = restore_rows(saved, "rows", None, 3 if metric.name == "haversine" else d)
+    if metric.is_for_bits:
+        metric = metric.fitted(rows)
+    if is_sparse(rows):
+        check_metric(rows, metric, "rows")
     saved.require(len(rows), "rows", "is empty")
     return FittedRows(rows, metric, ArrayOrigin())

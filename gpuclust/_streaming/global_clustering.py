@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust._backends.devices import clusters_to_device
 from gpuclust._backends.routing import entry_point, select_device
+from gpuclust._backends.transfer import clusters_to_host
 from gpuclust._core.candidates import Candidate, rank_cuts
 from gpuclust._core.cluster_ids import inherit_ids
 from gpuclust._core.clusters import Clusters, from_rows, renumbered, subset
@@ -48,6 +49,21 @@ class Lineage(NamedTuple):
     n_rows_seen: int
     n_ids_issued: int
     cluster_ids: HostArray | None  # by label, for as long as that clustering is the current one
+
+
+def fitted_to_subclusters(metric: Metric, subclusters: Clusters) -> Metric:
+    """Return the metric between subclusters' means. One for bits refuses other rows."""
+    if not metric.is_for_bits:
+        return metric.fitted(subclusters.mean, subclusters.weight)
+    weight, mean, _, sse, _ = clusters_to_host(subclusters)
+    # Of all the values from 0 to 1 that have some mean, only bits have this much variance.
+    of_bits = np.sum(mean * (1 - mean), axis=1)
+    if np.abs(mean - 0.5).max() > 0.5 + 1e-9 or not np.allclose(sse / weight, of_bits):
+        raise ValueError(
+            f"Means have a {metric.name} distance only if every value is 0 or 1, with no scaling. "
+            "Use X != 0, or one-hot encode categories."
+        )
+    return metric.for_means(mean.shape[1])
 
 
 @dataclass
@@ -92,7 +108,7 @@ class GlobalClustering:
         held = clusters_to_device(held, like)
         if plain:
             return linkage_matrix(merge_clusters(held, method, metric, None), m)
-        metric = metric.fitted(held.mean, held.weight)
+        metric = fitted_to_subclusters(metric, held)
         points = metric.linear(held.mean)
         points = directions(points)[0] if metric.is_angular else points
         return tree_of_rows(points, held.weight, method, metric, None)

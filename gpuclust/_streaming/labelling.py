@@ -15,6 +15,7 @@ from gpuclust._core.cuts import OUTLIER
 from gpuclust._core.metrics import Metric
 from gpuclust._neighbors.by_metric import NearestUnder, as_points
 from gpuclust._neighbors.nearest import NearestPoints
+from gpuclust._streaming.global_clustering import fitted_to_subclusters
 from gpuclust._streaming.stream import Summary
 from gpuclust._typing import Array, HostArray
 
@@ -88,7 +89,7 @@ class Scorer:
     def __init__(self, scaling: Scaling | None, subclusters: Clusters, metric: Metric) -> None:
         self.scaling = scaling
         self.centres = subclusters.mean
-        self.metric = metric.fitted(subclusters.mean, subclusters.weight)
+        self.metric = fitted_to_subclusters(metric, subclusters)
         self._searches = PerDevice(partial(_search_under, self.metric, self.centres))
 
     def job(self, n_rows: int) -> Job:

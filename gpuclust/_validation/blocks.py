@@ -10,12 +10,13 @@ import numpy as np
 from gpuclust import _progress as progress
 from gpuclust._backends.devices import ArrayOrigin, device_name, on_device_of, to_device
 from gpuclust._backends.memory import require
-from gpuclust._backends.routing import LIGHT_JOB, Job, entry_point, select_device
+from gpuclust._backends.routing import HOST_JOB, LIGHT_JOB, Job, entry_point, select_device
 from gpuclust._birch.tree_summary import AssignmentLog
 from gpuclust._core.arrays import gather, namespace
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
+from gpuclust._validation.sparse import is_sparse_matrix
 
 Result = TypeVar("Result")
 
@@ -43,6 +44,13 @@ class Blocks:
         #: The largest magnitude. The first pass over the rows checks them, and sets this.
         self.largest: float | None = None
         self.device_name = "cpu"  # of the last block that was read
+        self._stays_sparse = False
+
+    def keep_sparse(self) -> None:
+        """Read a sparse matrix as ``SparseRows``, all at once, and not in dense blocks."""
+        if is_sparse_matrix(self.source):
+            self._stays_sparse = True
+            self.step = self.n
 
     def read(self, device: Device, job: Job = LIGHT_JOB) -> Iterator[tuple[slice, Array]]:
         """Yield each block's place, and its rows as float64."""
@@ -51,8 +59,11 @@ class Blocks:
             span = slice(start, min(start + self.step, self.n))
             with on_device_of(self.source):
                 block = self.source[span, :]
-            block = inputs.as_array(block.toarray() if hasattr(block, "toarray") else block)
-            block = select_device(block, device, job)
+            if self._stays_sparse:
+                block = select_device(inputs.as_rows(block), device, HOST_JOB)
+            else:
+                block = inputs.as_array(block.toarray() if hasattr(block, "toarray") else block)
+                block = select_device(block, device, job)
             self.device_name = device_name(block)
             with on_device_of(block):
                 rows = inputs.as_float64(block)
@@ -67,10 +78,10 @@ class Blocks:
         """Return the ascending numbers of a repeatable random sample of rows, and those rows."""
         ids = np.sort(np.random.default_rng(0).choice(self.n, min(most, self.n), replace=False))
         parts = [
-            rows[ids[(span.start <= ids) & (ids < span.stop)] - span.start]
+            gather(rows, ids[(span.start <= ids) & (ids < span.stop)] - span.start)
             for span, rows in self.read("cpu")
         ]
-        return ids, np.concatenate(parts)
+        return ids, parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def with_weight(self, span: slice, rows: Array) -> Iterator[tuple[Array, HostArray | None]]:
         """Yield the rows of a block that have any weight, if some do, with those weights."""

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,14 +15,17 @@ from gpuclust._backends.devices import from_dlpack, on_device_of, to_device
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import HOST_JOB, Job, select_device
 from gpuclust._backends.transfer import to_host
-from gpuclust._core.arrays import namespace
+from gpuclust._core.arrays import is_sparse, namespace
+from gpuclust._core.bits import are_bits
 from gpuclust._core.clusters import LARGEST, SMALLEST
 from gpuclust._core.distances import checked_distances
 from gpuclust._core.errors import RowError as RowError
 from gpuclust._core.linkages import Linkage
 from gpuclust._core.metrics import Metric, directions
+from gpuclust._core.search import FEW_COLUMNS
 from gpuclust._neighbors.by_metric import check_separation
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._validation import sparse
 from gpuclust._validation.parameters import as_budget as as_budget
 from gpuclust._validation.parameters import cluster_count as cluster_count
 from gpuclust._validation.parameters import one_of as one_of
@@ -65,6 +68,37 @@ def as_array(values: Any, name: str = "X") -> Array:
     return array
 
 
+def as_rows(values: Any, name: str = "X") -> Array:
+    """Return a table of the right shape: an array, or the ``SparseRows`` of a sparse matrix."""
+    if not sparse.is_sparse_matrix(values):
+        array = values if is_sparse(values) else as_array(values, name)
+        check_shape(array.shape, name)
+        return array
+    check_shape(values.shape, name)
+    matrix = sparse.on_host(values, name)
+    if matrix.shape[1] <= FEW_COLUMNS:  # So few take no more room dense, and then boxes prune.
+        return matrix.toarray()
+    return sparse.as_sparse_rows(matrix, name)
+
+
+def as_pair_of_rows(X: Any, Y: Any, metric: Metric) -> tuple[Array, Array]:
+    """Return two tables that will be compared, which are both sparse if either is."""
+    queries = as_rows(X)
+    targets = stored_alike(as_rows(Y, "Y"), queries, "Y")
+    if is_sparse(targets):
+        sparse.check_metric(targets, metric, "Y")
+    return stored_alike(queries, targets), targets
+
+
+def stored_alike(rows: Array, like: Array, name: str = "X") -> Array:
+    """Return rows as sparse ones, if those that they will be compared with are."""
+    return (
+        sparse.as_sparse_rows(to_host(rows), name)
+        if is_sparse(like) and not is_sparse(rows)
+        else rows
+    )
+
+
 def _from_objects(array: HostArray) -> HostArray:
     """Convert to float64, with NaN for pandas's missing values, which ``float`` refuses."""
     if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
@@ -99,6 +133,8 @@ def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
 
 def as_float64(array: Array) -> Array:
     """Return a C-ordered float64 array, which may be the caller's own and must not be changed."""
+    if is_sparse(array):
+        return array
     if isinstance(array, np.ndarray):
         # Read-only arrays are another type to numba, and would compile every kernel again.
         flags = array.flags
@@ -121,7 +157,7 @@ def check_values(rows: Array, name: str = "X", first_row: int = 0, whole: bool =
     xp = namespace(rows)
     largest = backend_of(rows).largest_magnitude(rows)
     if not math.isfinite(largest):
-        row = first_row + _first(~xp.all(xp.isfinite(rows), axis=1))
+        row = first_row + _first_row_with(rows, lambda values: ~xp.isfinite(values))
         raise RowError(f"{name} contains NaN or infinity, first in row {{row}}.", row)
     if whole or largest > LARGEST:
         check_range(largest, name)
@@ -141,6 +177,13 @@ def _first(mask: Array) -> int:
     return int(np.argmax(to_host(mask)))
 
 
+def _first_row_with(rows: Array, test: Callable[[Array], Array]) -> int:
+    """Return the first row in which a value passes a test, which zeros fail."""
+    if is_sparse(rows):
+        return sparse.row_of_entry(rows, test(rows.entries.values))
+    return _first(namespace(rows).any(test(rows), axis=1))
+
+
 @contextmanager
 def working_rows(
     X: Any,
@@ -151,11 +194,14 @@ def working_rows(
     job: Job | None = None,
 ) -> Iterator[Array]:
     """Yield checked rows on the device for a job: by default, a search ``against`` so many rows."""
-    array = as_array(X, name)
-    check_shape(array.shape, name)
+    array = as_rows(X, name)
     n, d = array.shape
     if n > MOST_ROWS:
         raise ValueError(f"{name} has {n:,} rows, above the limit of {MOST_ROWS:,}.")
+    if is_sparse(array):
+        job = HOST_JOB
+        if metric is not None:
+            sparse.check_metric(array, metric, name)
     array = select_device(array, device, job or search_job(n, against, d, metric))
     with on_device_of(array):
         transforms = metric is not None and metric.transforms_rows
@@ -173,13 +219,15 @@ def working_rows(
 
 def search_job(n: int, against: int | None, d: int, metric: Metric | None = None) -> Job:
     """Return the job of searching for ``n`` rows among so many others, or among themselves."""
-    if metric is not None and not metric.is_searchable:
+    if metric is not None and not metric.may_be_searchable:
         return HOST_JOB
     return Job(n, n if against is None else against, d, 2.0 if metric is None else metric.power)
 
 
 def require_copies(rows: Array, copies: float, like: Array) -> None:
     """Refuse a job unless so many float64 copies of the rows fit on the device of ``like``."""
+    if is_sparse(rows):  # They were sized as they were read.
+        return
     n, d = rows.shape
     require(int(8 * n * (copies * d + 16)), None, f"Working on {n:,} rows of {d:,} columns", like)
 
@@ -188,11 +236,17 @@ def transformed(
     rows: Array, metric: Metric, name: str = "X", unit: bool = True, first_row: int = 0
 ) -> Array:
     """Return rows between which the search's distance is the metric's; see ``Metric.linear``."""
+    if metric.n_bits and not are_bits(rows):
+        raise RowError(
+            f"In {name}, row {{row}} has a value other than 0 and 1, but here the "
+            f"{metric.name} distance needs bits. Use {name} != 0, or one-hot encode categories.",
+            first_row + _first_row_with(rows, lambda values: (values != 0) & (values != 1)),
+        )
     rows = metric.linear(rows)
     if not metric.is_angular:
         return rows
     xp = namespace(rows)
-    empty = xp.all(rows == 0, axis=1)
+    empty = np.diff(rows.entries.starts) == 0 if is_sparse(rows) else xp.all(rows == 0, axis=1)
     if to_host(xp.any(empty)):
         kind = "all zeros" if metric.name == "cosine" else "constant"
         row = first_row + _first(empty)
@@ -229,6 +283,12 @@ def as_weights(
     return weight
 
 
+def weights_or_ones(sample_weight: Any, n: int, method: Linkage) -> HostArray:
+    """Return checked weights, which by default are all 1."""
+    weight = as_weights(sample_weight, n, method)
+    return np.ones(n) if weight is None else weight
+
+
 def weights_to_device(weight: HostArray | None, rows: Array) -> Array | None:
     """Move weights, if there are any, to the rows' device."""
     return None if weight is None else to_device(weight, rows)
@@ -254,7 +314,7 @@ def warn_if_distances(rows: Array) -> None:
     """Warn when rows look like a matrix of distances."""
     xp = namespace(rows)
     n, d = rows.shape
-    if n != d or n <= 2:
+    if n != d or n <= 2 or is_sparse(rows):
         return
     rounding = 1e-5 * xp.max(rows)
     zero_diagonal = xp.all(xp.abs(xp.linalg.diagonal(rows)) < rounding)
