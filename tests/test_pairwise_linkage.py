@@ -81,7 +81,7 @@ def test_the_filter_gives_true_bounds(shape, reduction, scale):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", ["mixture", "offset", "tails", "far"])
-@pytest.mark.parametrize("d", [1, 3, 12])
+@pytest.mark.parametrize("d", [1, 2, 4, 12])
 def test_rounds_equal_scipy(large_routes, method, shape, d):
     X = sample(shape, 700, d)
     Z = linkage(X, method)
@@ -124,6 +124,7 @@ def test_ties_break_alike_on_every_route(strict, any_route, monkeypatch, method,
         assert_array_equal(linkage(X, method, memory_budget=budget), Z)
     assert_array_equal(host(linkage(strict(X), method)), Z)
     monkeypatch.setattr(reciprocal, "_PLACES", 16)
+    monkeypatch.setattr(reciprocal, "_FEW_COLUMNS_ROWS", 2)
     monkeypatch.setattr(reciprocal, "_MEANS_TO_LIST", (2,))
     assert_array_equal(linkage(X, method), Z)
 

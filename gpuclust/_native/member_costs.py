@@ -35,7 +35,7 @@ class Tile(NamedTuple):
 
 def empty_edge(size: int) -> Edge:
     """Return room for so many rows."""
-    return Edge(np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64))
+    return Edge(*(aligned((size,), dtype) for dtype in (np.int64, np.float64, np.int64)))
 
 
 def empty_tile(d: int) -> Tile:

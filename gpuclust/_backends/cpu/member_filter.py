@@ -71,9 +71,10 @@ def _packed(points: HostArray, rows: HostArray, scale: float, power: float) -> _
         scale,
         aligned((vectors, d, F32_LANES), np.float32),
         np.empty(len(rows)),
-        np.zeros((4, d), np.float32),
+        aligned((4, d), np.float32),
         aligned((4, vectors * F32_LANES), np.float32),
     )
+    band.targets[:] = 0.0
     _pack(points, rows, power, band)
     return band
 

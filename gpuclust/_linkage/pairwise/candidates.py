@@ -11,18 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust._backends.transfer import to_host
 from gpuclust._core.lance_williams import weighted_mean
-from gpuclust._core.members import Members, Reduction
 from gpuclust._core.search import Neighbors, Shortlist
-from gpuclust._jit import ZERO, jitable, kernel
-from gpuclust._linkage.pairwise.farthest_pair import (
-    BoxedDendrogram,
-    Stack,
-    empty_stack,
-    farthest_distance,
-)
+from gpuclust._jit import jitable, kernel
 from gpuclust._linkage.pairwise.partition import Partition
-from gpuclust._native.member_costs import Tile, empty_tile, fill_costs
 from gpuclust._native.simd import (
     F64_LANES,
     as_unsigned,
@@ -32,23 +25,52 @@ from gpuclust._native.simd import (
     reduce_min,
     splat,
 )
-from gpuclust._native.threads import in_ranges
+from gpuclust._native.threads import aligned, in_ranges
 from gpuclust._typing import HostArray
 
 _ALL_LANES = (1 << F64_LANES) - 1
 
 
-def no_candidates(count: int, places: int) -> Neighbors:
-    """Return empty lists of a whole number of vectors. Unlike a search's, they are in no order."""
-    lists = Shortlist(
-        np.full((count, places), -1), np.full((count, places), math.inf), np.zeros(count)
-    )
+def empty_candidates(count: int, places: int) -> Neighbors:
+    """Return room for lists of whole vectors. Unlike a search's, they are in no order."""
+    shape = count, places
+    lists = Shortlist(aligned(shape, np.int64), aligned(shape, np.float64), np.empty(count))
     return Neighbors(np.full(count, -1), np.zeros(count), lists)
 
 
-def safety(reduction: Reduction) -> float:
-    """Return a factor that shrinks a bound past any rounding in it, or in a cost."""
-    return 1 - 1e-9 / min(reduction.degree, 1.0)
+@jitable
+def _as_distance(d2: float, degree: float) -> float:
+    d2 = max(d2, 0.0)
+    if degree == 2:
+        return math.sqrt(d2)
+    return d2 if degree == 1 else float(d2 ** (1 / degree))
+
+
+@kernel
+def _store(
+    lists: Shortlist, rows: HostArray, fresh: Shortlist, degree: float, start: int, stop: int
+) -> None:
+    places = lists.ids.shape[1]
+    k = fresh.ids.shape[1]
+    for i in range(start, stop):
+        ids = lists.ids[rows[i]]
+        bounds = lists.bounds[rows[i]]
+        for place in range(places):
+            ids[place] = fresh.ids[i, place] if place < k else -1
+            bounds[place] = math.inf
+            if ids[place] >= 0:
+                bounds[place] = _as_distance(fresh.bounds[i, place], degree)
+        unlisted = fresh.lower_bound[i]
+        for place in range(places, k):
+            unlisted = min(unlisted, fresh.bounds[i, place])
+        lists.lower_bound[rows[i]] = _as_distance(unlisted, degree)
+
+
+def store_lists(lists: Shortlist, rows: HostArray, fresh: Shortlist, degree: float = 1.0) -> None:
+    """Replace ``lists[rows]`` by the start of new lists, whose bounds are to the ``degree``."""
+    fresh = Shortlist(*(np.ascontiguousarray(to_host(part)) for part in fresh))
+    work = 4 * len(rows) * lists.ids.shape[1]
+    in_ranges(lambda *span: _store(lists, rows, fresh, degree, *span), len(rows), work)
 
 
 class _Round(NamedTuple):
@@ -71,7 +93,7 @@ def _place_of(ids: HostArray, cluster: int) -> int:
 
 
 @jitable
-def _place_of_least(values: HostArray, sign: float) -> int:
+def place_of_least(values: HostArray, sign: float) -> int:
     """Return where ``sign * values`` is least."""
     lowest = splat(math.inf)
     for first in range(0, len(values), F64_LANES):
@@ -143,7 +165,7 @@ def _merge_lists(lists: Shortlist, kept: int, absorbed: int, merging: _Round) ->
         if lists.ids[absorbed, source] >= 0:
             bound = _updated(merging, kept, lists.lower_bound[kept], lists.bounds[absorbed, source])
             if bound < unlisted:
-                highest = _place_of_least(bounds, -1.0)
+                highest = place_of_least(bounds, -1.0)
                 unlisted = min(unlisted, max(bound, bounds[highest]))
                 if bound < bounds[highest]:
                     ids[highest] = lists.ids[absorbed, source]
@@ -170,108 +192,3 @@ def update_lists(lists: Shortlist, partition: Partition, mate: HostArray) -> Non
         len(live),
         6 * len(live) * lists.ids.shape[1],
     )
-
-
-class _Costs(NamedTuple):
-    """What one thread needs to compute the cost of a pair of clusters."""
-
-    points: HostArray
-    reduction: Reduction
-    uses_boxes: bool
-    boxes: BoxedDendrogram
-    stack: Stack
-    members: Members
-    tile: Tile
-    result: HostArray  # (1, 1)
-    place: HostArray  # [0]
-
-
-@kernel
-def _verify(
-    found: Neighbors,
-    rows: HostArray,
-    queries: HostArray,
-    first_row: HostArray,
-    costs: _Costs,
-    shrink: float,
-    untried: HostArray,
-) -> None:
-    lists = found.shortlist
-    for position in range(len(rows)):
-        row = rows[position]
-        query = queries[position : position + 1]
-        ids = lists.ids[row]
-        bounds = lists.bounds[row]
-        for place in range(len(bounds)):
-            untried[place] = bounds[place]
-        nearest = -1
-        best = math.inf
-        while True:
-            place = _place_of_least(untried, 1.0)
-            # Nothing above the bound on the unlisted can be proved, but one cost helps to prune.
-            limit = math.inf if nearest < 0 else min(best, lists.lower_bound[row])
-            if untried[place] == math.inf or untried[place] * shrink > limit:
-                break
-            untried[place] = math.inf
-            other = ids[place]
-            if costs.uses_boxes:
-                cost = farthest_distance(
-                    costs.boxes, query[0], other, costs.reduction, best, costs.stack
-                )
-            else:
-                fill_costs(
-                    costs.points,
-                    costs.members,
-                    query,
-                    ids[place : place + 1],
-                    costs.reduction,
-                    costs.tile,
-                    costs.result,
-                    costs.place,
-                    ZERO,
-                )
-                cost = costs.result[0, 0]
-            bounds[place] = max(bounds[place], cost)
-            if cost < best or (cost == best and first_row[other] < first_row[nearest]):
-                nearest = other
-                best = cost
-        found.neighbor[row] = nearest if best < lists.lower_bound[row] * shrink else -1
-        found.cost[row] = best
-
-
-def verify(found: Neighbors, rows: HostArray, queries: HostArray, partition: Partition) -> None:
-    """Give each query its nearest candidate, in ``found[rows]``, with ties to the lower first row.
-
-    Where an unlisted cluster could still win, the neighbour is -1 and the cost is an upper bound.
-    """
-    points = partition.points
-    n, d = points.shape
-    if partition.uses_boxes:
-        nothing = np.empty(0, np.int64)
-        members = Members(nothing, np.empty(0), nothing, nothing)
-        depth = int(partition.size[partition.live].max())
-        work = 200 * len(queries) * math.sqrt(n / len(partition.live))
-    else:
-        members = partition.members
-        depth = 0
-        pairs = 2 * float(partition.size[queries].sum()) * n / len(partition.live)
-        work = (128 * len(queries) + pairs) * (d + 32) / 32
-
-    def task(start: int, stop: int) -> None:
-        costs = _Costs(
-            *(points, partition.reduction, partition.uses_boxes, partition.boxes),
-            *(empty_stack(depth), members, empty_tile(d), np.empty((1, 1)), np.zeros(1, np.int64)),
-        )
-        some = slice(start, stop)
-        untried = np.empty(found.shortlist.ids.shape[1])
-        _verify(
-            found,
-            rows[some],
-            queries[some],
-            partition.first_row,
-            costs,
-            safety(partition.reduction),
-            untried,
-        )
-
-    in_ranges(task, len(queries), work)

@@ -46,7 +46,8 @@ def leaf_boxes(points: HostArray) -> BoxedDendrogram:
 
 def empty_stack(largest_cluster: int) -> Stack:
     """Return a stack that is deep enough for any two clusters."""
-    return Stack(np.empty((2 * largest_cluster, 2), np.int64), np.empty(2 * largest_cluster))
+    depth = 2 * largest_cluster
+    return Stack(aligned((depth, 2), np.int64), aligned((depth,), np.float64))
 
 
 @kernel
@@ -80,15 +81,34 @@ def _farthest_corners(corners: HostArray, a: int, b: int, power: float) -> float
 
 
 @jitable
+def _widest_gap(corners: HostArray, a: int, b: int) -> float:
+    """Return the largest difference in any one column. Boxes are tight, so two rows have it."""
+    ours = corners[as_unsigned(a)]
+    theirs = corners[as_unsigned(b)]
+    widest = 0.0
+    for k in range(corners.shape[2]):
+        widest = max(widest, ours[HIGH, k] - theirs[LOW, k], theirs[HIGH, k] - ours[LOW, k])
+    return widest
+
+
+@jitable
+def _rooted(d2: float, reduction: Reduction) -> float:
+    return math.sqrt(d2) if reduction.degree == 2 else d2
+
+
+@jitable
 def farthest_distance(
     tree: BoxedDendrogram, i: int, j: int, reduction: Reduction, enough: float, stack: Stack
 ) -> float:
-    """Return the largest distance between two clusters, or else any that is above ``enough``."""
+    """Return the largest distance between two clusters, or a lower bound above ``enough``."""
     n = len(tree.root)
-    farthest_d2 = 0.0
-    farthest = 0.0
     a = tree.root[i]
     b = tree.root[j]
+    gap = _widest_gap(tree.corners, a, b)
+    farthest_d2 = gap * gap if reduction.power == 2 else gap
+    farthest = _rooted(farthest_d2, reduction)
+    if farthest > enough:
+        return farthest
     d2 = _farthest_corners(tree.corners, a, b, reduction.power)
     waiting = 0
     while True:
@@ -108,7 +128,7 @@ def farthest_distance(
             continue
         if d2 > farthest_d2:
             farthest_d2 = d2
-            farthest = math.sqrt(d2) if reduction.degree == 2 else d2
+            farthest = _rooted(d2, reduction)
         if waiting == 0 or farthest > enough:
             return farthest
         waiting -= 1

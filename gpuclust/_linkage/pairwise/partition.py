@@ -20,10 +20,21 @@ from gpuclust._typing import HostArray
 _LEAST_SHARE = 1e-300  # Weighted linkage halves a share at every level of the tree.
 
 
-def uses_boxes(d: int, criterion: Criterion) -> bool:
+def has_few_columns(n: int, d: int, criterion: Criterion) -> bool:
+    """Say whether the clusters with the nearest means are good candidates for the cheapest.
+
+    For complete linkage their number about triples with each column, so it takes more rows before
+    searching the means beats comparing all pairs.
+    """
+    if criterion.placement == COMPLETE and 2 < d <= FEW_COLUMNS:
+        return bool(n >= 2000 * 3**d)
+    return d <= FEW_COLUMNS
+
+
+def uses_boxes(n: int, d: int, criterion: Criterion) -> bool:
     """Say whether costs come from ``farthest_pair``, and not from every pair of rows."""
     is_monotone = criterion.power in (1, 2, math.inf)
-    return criterion.placement == COMPLETE and d <= FEW_COLUMNS and is_monotone
+    return criterion.placement == COMPLETE and is_monotone and has_few_columns(n, d, criterion)
 
 
 class Partition:
@@ -48,7 +59,8 @@ class Partition:
         self.size = np.ones(n, np.int64)
         #: Each cluster's coefficient in the Lance-Williams update of its latest merge.
         self.share = np.ones(n)
-        self.uses_boxes = uses_boxes(d, criterion)
+        self.few_columns = has_few_columns(n, d, criterion)
+        self.uses_boxes = uses_boxes(n, d, criterion)
         self.boxes = leaf_boxes(points if self.uses_boxes else points[:0])
         self._absorbed = np.zeros(n, bool)
         self._log = empty_merges(n)

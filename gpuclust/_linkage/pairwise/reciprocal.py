@@ -10,21 +10,22 @@ import numpy as np
 
 from gpuclust import _progress as progress
 from gpuclust._backends import backend_of, block_slices
-from gpuclust._backends.transfer import asarray_like, to_host
+from gpuclust._backends.transfer import asarray_like
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.criteria import DISTANCE, INTER, Criterion
 from gpuclust._core.dendrogram import Merges
 from gpuclust._core.members import Balls
-from gpuclust._core.metrics import rooted
-from gpuclust._core.search import FEW_COLUMNS, PointSet, Shortlist
-from gpuclust._linkage.pairwise.candidates import no_candidates, safety, update_lists, verify
+from gpuclust._core.search import PointSet, Shortlist
+from gpuclust._linkage.pairwise.candidates import empty_candidates, store_lists, update_lists
 from gpuclust._linkage.pairwise.partition import Partition
+from gpuclust._linkage.pairwise.verification import safety, verify
 from gpuclust._neighbors.search import build_index, in_spatial_order, search, search_index
 from gpuclust._typing import Array, HostArray
 
 _PLACES = 32  # in a list of candidates
 _FEW_COLUMNS_PLACES = 16
-_MEANS_TO_LIST = (8, 32, 256)  # in turn, in few columns
+_FEW_COLUMNS_ROWS = 8  # to list at the start
+_MEANS_TO_LIST = (16, 64, 256)  # in turn, in few columns
 _REACH = 2.0  # Clusters beyond this multiple of a known cost are passed over.
 _PATIENCE = 4  # slow rounds in a row
 
@@ -52,7 +53,7 @@ def merge_reciprocal_neighbors(partition: Partition, points: Array, enough: int)
         mate[mutual] = -1
         progress.advance(len(kept))
         # Chains, hubs and ties leave few reciprocal pairs. In few columns a round costs only O(n).
-        wanted = min(len(live) / 64, 64) if neighbors.few_columns else len(live) / 64
+        wanted = min(len(live) / 64, 64) if partition.few_columns else len(live) / 64
         slow_rounds = slow_rounds + 1 if len(kept) < wanted else 0
     bounds: HostArray = found.cost * safety(partition.reduction)
     return bounds
@@ -62,15 +63,21 @@ class _Neighbors:
     """Each cluster's nearest neighbour and candidates, by id."""
 
     def __init__(self, partition: Partition, points: Array) -> None:
-        n, d = points.shape
+        n = points.shape[0]
         self.partition = partition
         self.points = points
-        self.few_columns = d <= FEW_COLUMNS
         # A norm is convex, so the distance between two means is at most the mean distance.
         self.means_bound_costs = partition.reduction.power >= 1
         self.means = partition.means()
-        self.places = _FEW_COLUMNS_PLACES if self.few_columns else _PLACES
-        self.found = no_candidates(n, self.places)
+        self.places = _FEW_COLUMNS_PLACES if self.partition.few_columns else _PLACES
+        self.found = empty_candidates(n, self.places)
+        live = partition.live
+        if len(live) == n:
+            self._search_rows()
+        else:
+            nothing = np.empty((len(live), 0))
+            lists = Shortlist(nothing.astype(np.int64), nothing, np.zeros(len(live)))
+            store_lists(self.found.shortlist, live, lists)
 
     def merge(self, merges: Merges, mate: HostArray) -> None:
         """Make a round of merges. ``mate`` has the other half of each, and is -1 elsewhere."""
@@ -80,10 +87,8 @@ class _Neighbors:
 
     def renew(self, queries: HostArray) -> None:
         """Find the nearest neighbours of some clusters."""
-        if len(self.partition.live) == len(self.partition.points):
-            self._search_rows()
         queries = self._verify(queries)
-        if len(queries) and self.few_columns and self.means_bound_costs:
+        if len(queries) and self.partition.few_columns and self.means_bound_costs:
             queries = self._search_means(queries)
         if len(queries):
             queries = self._search_members(queries)
@@ -96,39 +101,19 @@ class _Neighbors:
         unsettled: HostArray = queries[self.found.neighbor[queries] < 0]
         return unsettled
 
-    def _store(self, queries: HostArray | slice, lists: Shortlist) -> None:
-        """Replace some clusters' candidates by the start of new lists."""
-        ids, bounds, lower_bound = self.found.shortlist
-        k = min(lists.ids.shape[1], self.places)
-        ids[queries, :k] = lists.ids[:, :k]
-        bounds[queries, :k] = lists.bounds[:, :k]
-        lower_bound[queries] = lists.lower_bound
-        if k < lists.ids.shape[1]:
-            lower_bound[queries] = np.minimum(lists.lower_bound, lists.bounds[:, k:].min(axis=1))
-        elif k < self.places:
-            ids[queries, k:] = -1
-            bounds[queries, k:] = math.inf
-
-    def _as_costs(self, lists: Shortlist) -> Shortlist:
-        """Return a search's lists on the host, with bounds on distances for those on ``d2``."""
-        ids, bounds, lower_bound = map(to_host, lists)
-        degree = self.partition.reduction.degree
-        bounds = rooted(np.maximum(bounds, 0.0), degree)
-        bounds[ids < 0] = math.inf
-        return Shortlist(ids, bounds, rooted(np.maximum(lower_bound, 0.0), degree))
-
     def _search_rows(self) -> None:
         """List each row's nearest rows, before any have merged."""
         ids = asarray_like(self.partition.live, self.points)
         rows = PointSet(from_rows(self.points), ids, ids)
-        k = _MEANS_TO_LIST[0] if self.few_columns else self.places
-        found = search(rows, rows, Criterion(power=self.partition.reduction.power), k)
-        self._store(slice(None), self._as_costs(found.shortlist))
+        k = _FEW_COLUMNS_ROWS if self.partition.few_columns else self.places
+        power, degree, _ = self.partition.reduction
+        lists = search(rows, rows, Criterion(power=power), k).shortlist
+        store_lists(self.found.shortlist, self.partition.live, lists, degree)
 
     def _search_means(self, queries: HostArray) -> HostArray:
         """List the clusters with the nearest means; return the queries that are left open."""
         partition = self.partition
-        power, _, complete = partition.reduction
+        power, degree, complete = partition.reduction
         # The largest of some distances is also at least their root mean square.
         criterion = Criterion(INTER if complete and power == 2 else DISTANCE, power)
         targets = build_index(in_spatial_order(self.means, partition.live), criterion)
@@ -136,14 +121,15 @@ class _Neighbors:
             if not 0 < len(queries) * k <= _PLACES * len(partition.points):
                 break
             side = PointSet(self.means, queries, queries)
-            lists = self._as_costs(search_index(targets, side, k).shortlist)
+            lists = search_index(targets, side, k).shortlist
+            store_lists(self.found.shortlist, queries, lists, degree)
             if k <= self.places:
-                self._store(queries, lists)
                 queries = self._verify(queries)
             else:
-                long = no_candidates(len(queries), 0)._replace(shortlist=lists)
-                verify(long, np.arange(len(queries)), queries, partition)
-                self._store(queries, lists)
+                long = empty_candidates(len(queries), k)
+                rows = np.arange(len(queries))
+                store_lists(long.shortlist, rows, lists, degree)
+                verify(long, rows, queries, partition)
                 self.found.neighbor[queries] = long.neighbor
                 self.found.cost[queries] = long.cost
                 queries = queries[long.neighbor < 0]
@@ -163,7 +149,8 @@ class _Neighbors:
         lists = backend_of(self.points).cheapest_clusters(
             self.points, partition.members, queries, partition.live, reduction, self.places, balls
         )
-        self._store(queries, lists._replace(lower_bound=np.minimum(lists.lower_bound, reach)))
+        lists = lists._replace(lower_bound=np.minimum(lists.lower_bound, reach))
+        store_lists(self.found.shortlist, queries, lists)
         return self._verify(queries)
 
     def _break_ties(self, queries: HostArray) -> None:

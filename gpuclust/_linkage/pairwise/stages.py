@@ -12,10 +12,9 @@ from gpuclust._core.arrays import arange, gather
 from gpuclust._core.clusters import from_rows
 from gpuclust._core.criteria import Criterion
 from gpuclust._core.dendrogram import Merges, concatenate_merges, in_greedy_order
-from gpuclust._core.search import FEW_COLUMNS
 from gpuclust._linkage.greedy.matrix import COSTS, merge_in_matrix
 from gpuclust._linkage.pairwise.farthest_pair import farthest_matrix
-from gpuclust._linkage.pairwise.partition import Partition, uses_boxes
+from gpuclust._linkage.pairwise.partition import Partition, has_few_columns, uses_boxes
 from gpuclust._linkage.pairwise.reciprocal import merge_reciprocal_neighbors
 from gpuclust._linkage.pairwise.row_cache import FEWEST_ROWS, merge_in_cache
 from gpuclust._native.pairwise import distance_matrix, padded
@@ -30,10 +29,10 @@ _SHARE_OF_FREE = 1 / 4
 
 def matrix_size(n: int, d: int, criterion: Criterion) -> int:
     """Return the number of clusters at which the matrix takes over from rounds."""
-    if uses_boxes(d, criterion):
+    if uses_boxes(n, d, criterion):
         return 128
     proportional = math.isqrt(min(_ENTRIES_PER_VALUE * n * d, _MOST_BYTES // 8))
-    return max(proportional, 1024 if d <= FEW_COLUMNS else 2048)
+    return max(proportional, 1024 if has_few_columns(n, d, criterion) else 2048)
 
 
 def merge_rows(
