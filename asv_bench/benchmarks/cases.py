@@ -40,7 +40,15 @@ def _batch():
     yield from (_linkage("ward", data, 15) for data in (MNIST, MIXTURE))
     yield _linkage("ward", "birch1", 40, matrix=False)
     yield _linkage("average", "mixture 20000x384", 15, "cosine")
-    for method in ("complete", "average", "weighted", "centroid", "median"):
+    for method, plane_aim in (("complete", 100), ("average", 40), ("weighted", 40)):
+        yield _linkage(method, MIXTURE, 15)
+        yield _linkage(method, "mixture 20000x2", plane_aim)
+        yield _linkage(method, MNIST, 20)
+    yield _linkage("average", "noise 20000x32", 2)
+    ours = jobs.linkage("average", optimal_ordering=True)
+    others = {"SciPy": peers.scipy_linkage("average", optimal_ordering=True)}
+    yield Case("average, optimal ordering", "mixture 2000x8", ours, others, 10)
+    for method in ("centroid", "median"):
         yield from (_linkage(method, data, 6) for data in (MIXTURE, MNIST))
     yield from (_linkage("single", data, 2) for data in (MIXTURE, MNIST))
     yield _linkage("single", "mixture 1000000x2")
@@ -83,6 +91,10 @@ def _streams():
         yield Case(f"3,000 updates, {representative}", "noise 1003000x2", ours, fewer, 1 / 3)
 
 
+def _on_every(step, job):
+    return Timed(lambda X: ready(job, X[::step].copy()))
+
+
 def _scale():
     small = Timed(lambda X: ready(jobs.linkage("ward"), X[: len(X) // 10]))
     yield Case("ward", "mixture 1000000x2", jobs.linkage("ward"), {"a tenth": small}, 1 / 15)
@@ -90,7 +102,14 @@ def _scale():
         yield Case("ward", data, jobs.linkage("ward"), {})
         yield Case("FINCH", data, jobs.first_level, {})
     for method in ("average", "complete"):
-        yield Case(method, "mixture 100000x32", jobs.linkage(method), {})
+        ours = jobs.linkage(method)
+        yield Case(method, "mixture 100000x32", ours, {"a fifth": _on_every(5, ours)}, 1 / 30)
+    ours = jobs.linkage("complete")
+    yield Case("complete", "mixture 1000000x2", ours, {"a tenth": _on_every(10, ours)}, 1 / 15)
+    ours = jobs.linkage("average")
+    yield Case("average", "arxiv_map", ours, {"a sixth": _on_every(6, ours)}, 1 / 40)
+    ours = jobs.linkage("average", optimal_ordering=True)
+    yield Case("average, optimal ordering", "nci60_genes", ours, {})
     copying = {"Arrow's copy": jobs.on_a_file("-c", _READ_TWICE_WRITE_ONCE, "IN", "OUT")}
     ours = jobs.command("--method", "birch", "-k", "50")
     yield Case("command, birch, 2 GB", "mixture 6700000x32", ours, copying, 1 / 2)

@@ -40,7 +40,7 @@ CASES = {
         *(
             Case(method, f"mixture {n}x32", jobs.linkage(method), {}, aim)
             for method in ("average", "complete")
-            for n, aim in ((20_000, 0.1), (100_000, 3))
+            for n, aim in ((20_000, 0.1), (100_000, 1))
         ),
         Case("StreamingFINCH, a batch", "noise 1000000x128", Timed(_one_batch), {}, 0.05),
         Case("Birch", "mixture 10000000x128 float32", _BIRCH, {}, 2),

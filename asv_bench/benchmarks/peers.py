@@ -17,10 +17,10 @@ def linkages(method, metric="euclidean", matrix=True):
     return found
 
 
-def scipy_linkage(method):
+def scipy_linkage(method, **options):
     from scipy.cluster.hierarchy import linkage
 
-    return lambda X: linkage(X, method)
+    return lambda X: linkage(X, method, **options)
 
 
 def quitefastmst(X):
