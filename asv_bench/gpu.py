@@ -1,6 +1,7 @@
 """On a machine with a GPU: run the GPU tests, and then time the GPU cases.
 
-It needs only NumPy, SciPy, scikit-learn, numba, CuPy, Triton, array-api-compat and pytest.
+It needs only NumPy, SciPy, scikit-learn, numba, CuPy, Triton, array-api-compat, lazy-loader and
+pytest.
 """
 
 import subprocess
@@ -29,7 +30,7 @@ def passes_tests():
 
 
 def line(case, X, move, wait):
-    """Check a case against the CPU on a sample, and time it and its baseline."""
+    """Check a case against the CPU on a sample, and time it and the peers that are installed."""
 
     def seconds(job):
         ready(job, X[:30_000])()
@@ -49,7 +50,15 @@ def line(case, X, move, wait):
     pairs = zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
     equal = all(np.allclose(to_host(a), b, rtol=1e-9, atol=0) for a, b in pairs)
     X = move(X)
-    others = ", ".join(f"{name} {seconds(job):.3g} s" for name, job in case.peers.items())
+    others = []
+    for name, job in case.peers.items():
+        try:
+            others.append(f"{name} {seconds(job):.3g} s")
+        except ImportError:
+            continue
+        except Exception as error:  # A peer that cannot do a job must not end the run.
+            others.append(f"{name} failed ({type(error).__name__})")
+    others = ", ".join(others)
     return f"| {case.name} | {seconds(case.ours):.3g} s | {case.aim:g} s | {others} | {equal} |"
 
 
@@ -60,7 +69,7 @@ def main():
 
     start, passed = time.monotonic(), passes_tests()
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
-    print("| Job | Time | Aim on an H100 | Baseline | Equals the CPU's |\n|---|--:|--:|--:|---|")
+    print("| Job | Time | Aim on an H100 | Peers | Equals the CPU's |\n|---|--:|--:|--:|---|")
     for case in CASES.values():
         if time.monotonic() - start > _IN_ALL:
             print(f"| {case.name} | out of time | | | |")

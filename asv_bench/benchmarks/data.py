@@ -29,14 +29,43 @@ def generated(shape, n, d, dtype="float64"):
         X = rng.integers(max(2, round(n ** (1 / d))), size=(n, d))
     elif shape == "chain":
         X = np.arange(n)[:, None] ** 1.5 * X[0]
+    elif shape == "counts":
+        X = _counts(rng, n, d)
+    elif shape == "embeddings":
+        X = _embeddings(rng, X)
     return X.astype(dtype, copy=False)
+
+
+def _counts(rng, n, d):
+    """Return rows like network logs: a few huge counts, rates in hundredths, and many repeats."""
+    kinds = rng.choice(20, size=n, p=0.5 ** np.minimum(np.arange(1, 21), 19))
+    typical = np.where(
+        np.arange(d) < 6, np.exp(4 + 3 * rng.normal(size=(20, d))), rng.random((20, d))
+    )
+    changed = np.where(rng.random((n, d)) < 0.1, np.exp(rng.normal(size=(n, d))), 1.0)
+    X = typical[kinds] * changed
+    return np.where(np.arange(d) < 6, X.round(), X.clip(0, 1).round(2))
+
+
+def _embeddings(rng, noise):
+    """Return unit rows like those of a text model: many loose topics, and a decaying spectrum."""
+    n, d = noise.shape
+    X = (noise + rng.standard_normal((300, d))[rng.integers(300, size=n)]) / np.sqrt(
+        10 + np.arange(d)
+    )
+    X = X @ np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def path_of(name):
+    if "GPUCLUST_DATA" not in os.environ:
+        raise NotImplementedError("GPUCLUST_DATA is not set")
+    return Path(os.environ["GPUCLUST_DATA"], "data", f"{name}.npz")
 
 
 def labelled(name):
     """Return a real set's rows, with medians in the gaps, and its classes."""
-    if "GPUCLUST_DATA" not in os.environ:
-        raise NotImplementedError("GPUCLUST_DATA is not set")
-    with np.load(Path(os.environ["GPUCLUST_DATA"], "data", f"{name}.npz")) as stored:
+    with np.load(path_of(name)) as stored:
         n = scaled(len(stored["y"]))
         X, y = stored["X"][:n].astype(float), stored["y"][:n]
     return np.where(np.isnan(X), np.nanmedian(X, axis=0), X) if np.isnan(X).any() else X, y
@@ -45,7 +74,7 @@ def labelled(name):
 def rows(spec):
     """Return the rows of "mixture 20000x32", "noise 500x8 float32" or "covtype minmax"."""
     name, *rest = spec.split()
-    if name in SHAPES:
+    if name in (*SHAPES, "counts", "embeddings"):
         return generated(name, *map(int, rest[0].split("x")), *rest[1:])
     X = labelled(name)[0]
     return (X - X.min(axis=0)) / np.maximum(np.ptp(X, axis=0), 1e-300) if rest else X

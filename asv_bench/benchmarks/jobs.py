@@ -20,6 +20,10 @@ def neighbors(X):
     return gpuclust.nearest_neighbors(X)
 
 
+def k_neighbors(k):
+    return lambda X: gpuclust.nearest_neighbors(X, k=k)
+
+
 def approximate_neighbors(X):
     from gpuclust._core.clusters import from_rows
     from gpuclust._neighbors.approximate import approximate_neighbors

@@ -1,5 +1,8 @@
 """What asv tracks from commit to commit: our side of the cases."""
 
+import subprocess
+import sys
+from pathlib import Path
 from unittest import mock
 
 import gpuclust
@@ -38,7 +41,9 @@ class Ward:
     def track_rounds(self, data):
         from gpuclust._linkage import reciprocal_nn
 
-        with mock.patch.object(reciprocal_nn, "search", wraps=reciprocal_nn.search) as search:
+        with mock.patch.object(
+            reciprocal_nn, "search_index", wraps=reciprocal_nn.search_index
+        ) as search:
             gpuclust.linkage(self.X, "ward")
         return search.call_count
 
@@ -64,6 +69,30 @@ class Gpu:
     def time_job(self, name):
         self.run()
         self.device.synchronize()
+
+
+class GpuCounts:
+    """Launches, compiles and float64 work, from ``tests/gpu/counts.py``. They need no GPU."""
+
+    params = [
+        [
+            "launches_in_a_ward_round",
+            "launches_for_a_birch_block",
+            "kernels_in_the_first_use_check",
+            "percent_of_tight_left_to_float64",
+            "percent_of_kdd_left_to_float64",
+            "instructions_in_wards_tile",
+        ]
+    ]
+    param_names, timeout = ["count"], 300
+
+    def track_count(self, name):
+        # CuPy can be emulated only in a process that has not yet imported it.
+        command = [sys.executable, "-m", "tests.gpu.counts", name]
+        output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+        return float(output)
+
+    track_count.unit = "count"
 
 
 def timeraw_import():

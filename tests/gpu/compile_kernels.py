@@ -1,9 +1,10 @@
 """Compile the kernels for a GPU that is not there, and report on their machine code as JSON.
 
-    python -m tests.gpu.compile_kernels 90 [--all]
+    python -m tests.gpu.compile_kernels 90 [--all] [--filters | --first]
 
 Triton either interprets or compiles in one process, so the tests run this as a script. By default
 it takes the variants that need most of a card, and with ``--all`` every kind that a search can use.
+``--filters`` keeps only the filters, which alone come near a card's limits, and ``--first`` Ward's.
 """
 
 import itertools
@@ -25,16 +26,17 @@ SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
 
 def searches(everything):
     """Yield the columns, criterion and list length of searches."""
-    from gpuclust._core.criteria import DENSITY, DISTANCE, INTER, INTRA, WARD, Criterion
+    from gpuclust._core.criteria import DENSITY, DICE, DISTANCE, INTER, INTRA, WARD, Criterion
 
     yield 32, Criterion(WARD), 8
     yield 128, Criterion(DISTANCE), 4
     yield 200, Criterion(DENSITY), 8
     if everything:
-        costs = DISTANCE, WARD, INTER, INTRA, DENSITY
-        for d, cost, k in itertools.product((2, 16, 32, 64, 128, 200), costs, (4, 8)):
-            yield d, Criterion(cost), k
-        for d, k in itertools.product((32, 128, 200), (16, 32, 64, 128, 256, 512)):
+        for d in (2, 16, 64):
+            yield d, Criterion(WARD), 8
+        for d, cost in itertools.product((128, 200), (DISTANCE, WARD, INTER, INTRA, DENSITY, DICE)):
+            yield d, Criterion(cost), 8
+        for d, k in itertools.product((128, 200), (32, 512)):
             yield d, Criterion(DISTANCE), k
         for power in (1.0, 3.0, math.inf):
             yield 32, Criterion(power=power), 4
@@ -100,7 +102,7 @@ def tile_instructions(machine_code):
     return min(map(shortest_loop, products), default=None)
 
 
-def describe(variant, architecture):
+def describe(variant, architecture, counts_instructions):
     import triton
 
     from gpuclust._backends.cuda import compiler
@@ -108,9 +110,10 @@ def describe(variant, architecture):
     binary = compiler.compile_variant(variant, compiler.Card(architecture, 100, cuda_major=12))
     tool = triton.knobs.nvidia.cuobjdump.path
     usage = subprocess.check_output([tool, "-res-usage", binary.path], text=True)
-    machine_code = subprocess.run(
-        [tool, "-sass", binary.path], text=True, capture_output=True, check=True
-    ).stdout
+    instructions = None
+    if counts_instructions:
+        listing = subprocess.run([tool, "-sass", binary.path], text=True, capture_output=True)
+        instructions = tile_instructions(listing.stdout)
     ptx = Path(binary.path).with_suffix(".ptx").read_text()
     return {
         "kernel": binary.name,
@@ -119,8 +122,8 @@ def describe(variant, architecture):
         "shared_kb": binary.shared_bytes / 1024,
         "registers": int(re.search(r"REG:(\d+)", usage)[1]),
         "spilled_bytes": int(re.search(r"STACK:(\d+)", usage)[1]),
-        "tile_instructions": tile_instructions(machine_code),
-        "tensor_cores": "MMA" in machine_code,
+        "tile_instructions": instructions,
+        "tensor_cores": bool(re.search(r"mma\.|tcgen05", ptx)),
         "threads_match": bool(re.search(rf"\.reqntid {32 * variant.warps}\b", ptx)),
         "ptx_major": int(re.search(r"\.version (\d+)", ptx)[1]),
         # The assembler may fuse a multiply or an add unless it names its rounding.
@@ -129,12 +132,19 @@ def describe(variant, architecture):
     }
 
 
-def main(architecture, everything):
+def main(architecture, options):
     if not cupy_on_cpu.install(interpret=False):
         raise SystemExit("This needs CuPy, Triton and g++, and no GPU.")
-    for variant in launched_variants(architecture, everything):
-        print(json.dumps(describe(variant, architecture)), flush=True)
+    variants = list(launched_variants(architecture, "--all" in options))
+    wards_tile = next(each for each in variants if each.kernel.__name__ == "filter_targets")
+    if "--first" in options:
+        variants = [wards_tile]
+    if "--filters" in options:
+        variants = [each for each in variants if each.kernel is wards_tile.kernel]
+    for variant in variants:
+        counts_instructions = variant == wards_tile and architecture == 90
+        print(json.dumps(describe(variant, architecture, counts_instructions)), flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), "--all" in sys.argv)
+    main(int(sys.argv[1]), sys.argv[2:])

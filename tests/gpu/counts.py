@@ -1,18 +1,26 @@
 """What the GPU path costs, in counts that repeat with no GPU. Tests cap them; asv tracks them.
 
-Each function needs the stand-in for a GPU to be plugged in.
+Each function needs the stand-in for a GPU to be plugged in. As a script, this prints one of them,
+or NaN if it cannot be had here.
 """
 
+import contextlib
+import json
+import math
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
 
 import gpuclust
+from asv_bench.benchmarks import data
 from gpuclust._backends import backend_of, self_test
 from gpuclust._birch.batch_summary import BatchSummary
 from gpuclust._birch.cf_tree import Limits
 from gpuclust._core.clusters import empty_clusters, from_rows
 from gpuclust._linkage import reciprocal_nn
+from tests import cupy_on_cpu
 from tests.cupy_on_cpu import machine
 from tests.samples import sample
 
@@ -86,3 +94,30 @@ def share_left_to_float64(X):
     ):
         gpuclust.nearest_neighbors(rows)
     return sum(len(call.args[1].ids) for call in exact.call_args_list) / len(rows)
+
+
+def percent_of_tight_left_to_float64(n=700):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 16)) + 1000 * rng.normal(size=(50, 16))[rng.integers(50, size=n)]
+    return 100 * share_left_to_float64(X)
+
+
+def percent_of_kdd_left_to_float64(n=800):
+    """Take a run of the sorted rows, which are as close together as they are in the whole set."""
+    with np.load(data.path_of("kddcup99_10pct")) as stored:
+        X = np.unique(stored["X"][::4], axis=0).astype(float)
+    runs = [X[start : start + n // 4] for start in np.arange(1, 8, 2) * len(X) // 8]
+    return 100 * share_left_to_float64(np.concatenate(runs))
+
+
+def instructions_in_wards_tile():
+    command = [sys.executable, "-m", "tests.gpu.compile_kernels", "90", "--first"]
+    return json.loads(subprocess.check_output(command))["tile_instructions"]
+
+
+if __name__ == "__main__":
+    count = math.nan
+    if cupy_on_cpu.install():
+        with cupy_on_cpu.plugged_in(), contextlib.suppress(NotImplementedError):
+            count = globals()[sys.argv[1]]()
+    print(count)

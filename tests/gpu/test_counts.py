@@ -2,7 +2,6 @@
 
 import pytest
 
-from asv_bench.benchmarks.data import generated
 from tests.gpu import counts
 
 
@@ -13,15 +12,12 @@ from tests.gpu import counts
         (counts.launches_for_a_birch_block, 200),
         (counts.kernels_in_the_first_use_check, 30),
         (counts.launches_to_find_a_duplicate, 30),
+        (counts.percent_of_tight_left_to_float64, 10),
     ],
 )
 def test_counts(machine, count, most):
     assert count() <= most
 
 
-def test_float32_settles_tight_groups(machine):
-    assert counts.share_left_to_float64(generated("tight", 700, 16)) <= 0.1
-
-
-def test_float32_settles_most_of_kdd(machine, dataset):
-    assert counts.share_left_to_float64(dataset("kddcup99_10pct")[0][:800]) <= 0.1
+def test_float32_settles_most_of_kdd(machine, shared):
+    assert counts.percent_of_kdd_left_to_float64() <= 10

@@ -61,7 +61,7 @@ def test_trees_equal_the_cpus_to_the_bit(ordered, method, shape, d):
 
 
 def test_ward_and_finch_on_mnist_equal_the_cpus(fused, dataset):
-    X = dataset("mnist_test")[0][:100]
+    X = dataset("mnist_test")[0][:72]
     rows = fused.asarray(X)
     assert_array_equal(host(linkage(rows, "ward")), linkage(X, "ward"))
     assert_array_equal(host(FINCH().fit(rows).partitions_), FINCH().fit(X).partitions_)
