@@ -8,14 +8,14 @@ from typing import Any
 from gpuclust import __version__
 from gpuclust._backends.devices import cuda_problem
 from gpuclust._backends.self_test import fused_problem
-from gpuclust._native.simd import F32_LANES
+from gpuclust._native.dot_product import INSTRUCTION
 from gpuclust._native.threads import thread_count
 
 
 def run(_: Namespace) -> dict[str, Any]:
     """Try each device."""
-    width = "AVX-512" if F32_LANES == 64 else "narrower"
-    cpu = {"backend": "tuned", "about": f"{thread_count()} threads, {width} vectors"}
+    products = f"{INSTRUCTION.name} integer products" if INSTRUCTION else "float32 products"
+    cpu = {"backend": "tuned", "about": f"{thread_count()} threads, {products}"}
     devices: dict[str, dict[str, Any]] = {"cpu": cpu}
     if problem := cuda_problem():
         devices["cuda"] = {"backend": None, "about": problem}
