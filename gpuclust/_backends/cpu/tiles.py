@@ -29,7 +29,6 @@ from gpuclust._backends.cpu.panels import (
     empty_point,
     round_point,
 )
-from gpuclust._core.criteria import pair_cost
 from gpuclust._core.search import PointSet
 from gpuclust._jit import jitable, kernel
 from gpuclust._native.dot_product import BIAS, as_float32, multiply_add
@@ -53,6 +52,7 @@ from gpuclust._typing import HostArray
 STRIP = 6
 #: Queries that share each trip of a panel through the cache.
 BLOCK = 192
+_BOX_STEP = 32  # columns
 _BATCH = 8 * STRIP  # queries whose tiles are screened before any of their lists is touched
 
 
@@ -165,6 +165,7 @@ def _excess(block: Block, position: int) -> int:
 def _choose(block: Block, start: int, count: int, targets: Panels, panel: int, lists: Lists) -> int:
     """Store the rows that a panel's box does not rule out, and return their number."""
     box, slot = targets.boxes[panel], panel * F32_LANES
+    low, high = box[0], box[1]
     offset = reduce_min(load(targets.terms, (OFFSET, slot)))
     inverse_weight = -reduce_min(0.0 - load(targets.terms, (INVERSE_WEIGHT, slot)))
     shrink = 1 - 1.01 * (box.shape[1] + 16) * UNIT
@@ -172,16 +173,20 @@ def _choose(block: Block, start: int, count: int, targets: Panels, panel: int, l
         shrink = 0.0
     chosen = 0
     for first in range(0, count, F32_LANES):
-        total = splat(np.float32(0))
-        for k in range(box.shape[1]):
-            column = load(block.columns, (first // F32_LANES, k, 0))
-            gap = column - minimum(maximum(column, box[0, k]), box[1, k])
-            total = fma(gap, gap, total)
-        d2 = maximum(total * shrink - load(block.terms, (BOX_ERROR, first)), 0.0)
-        offsets = load(block.terms, (OFFSET, first))
-        inverse_weights = load(block.terms, (INVERSE_WEIGHT, first))
-        bounds = pair_cost(d2, offsets, inverse_weights, offset, inverse_weight)
-        lanes = bounds < load(lists.limit, (start + first,))
+        error = load(block.terms, (BOX_ERROR, first))
+        limit = load(lists.limit, (start + first,))
+        room = (limit - load(block.terms, (OFFSET, first)) - offset) * (
+            load(block.terms, (INVERSE_WEIGHT, first)) + inverse_weight
+        )
+        total, lanes = splat(np.float32(0)), -1
+        for left in range(0, box.shape[1], _BOX_STEP):
+            for k in range(left, min(left + _BOX_STEP, box.shape[1])):
+                column = load(block.columns, (first // F32_LANES, k, 0))
+                gap = column - minimum(maximum(column, low[as_unsigned(k)]), high[as_unsigned(k)])
+                total = fma(gap, gap, total)
+            lanes = maximum(total * shrink - error, 0.0) < room
+            if not lanes:  # A far panel is ruled out by its first few columns.
+                break
         while lanes:
             block.chosen[chosen] = first + first_lane(lanes)
             lanes &= lanes - 1
