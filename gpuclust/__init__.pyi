@@ -6,6 +6,7 @@ from ._api.features import ClusterFeatures as ClusterFeatures
 from ._api.features import merge_costs as merge_costs
 from ._api.hierarchy import cut as cut
 from ._api.hierarchy import linkage as linkage
+from ._api.neighbors import kneighbors_graph as kneighbors_graph
 from ._api.neighbors import nearest_neighbors as nearest_neighbors
 from ._api.newick import to_newick as to_newick
 from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering

@@ -14,7 +14,7 @@ from gpuclust._core.clusters import Clusters, from_rows
 from gpuclust._core.criteria import DISTANCE
 from gpuclust._core.metrics import Metric
 from gpuclust._dask.chunks import Chunks, Delayed, in_a_tree
-from gpuclust._neighbors.by_metric import check_underflow, nearest_costs
+from gpuclust._neighbors.by_metric import check_underflow, k_nearest_costs, nearest_costs
 from gpuclust._neighbors.nearest import nearest_across
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
@@ -125,11 +125,55 @@ def _better(
     return np.where(b[1] < a[1], b[0], a[0]), np.minimum(a[1], b[1])
 
 
-def nearest_neighbors(X: Any, Y: Any, metric: Metric, device: Device) -> tuple[Any, Any]:
+def k_nearest(
+    queries: Partitioned, points: Partitioned | None, metric: Metric, device: Device, k: int
+) -> list[Delayed]:
+    """Return, for each part of the queries, a task that gives what ``k_nearest_costs`` does."""
+    search = dask.delayed(partial(_search_k, metric, device, k))
+    targets = points or queries
+    return [
+        in_a_tree(
+            partial(_best_k, k),
+            [
+                search(ours, None if points is None and i == j else theirs, start)
+                for j, (theirs, start) in enumerate(zip(targets.parts, targets.starts, strict=True))
+            ],
+        )
+        for i, ours in enumerate(queries.parts)
+    ]
+
+
+@entry_point
+def _search_k(
+    metric: Metric, device: Device, k: int, ours: Clusters, theirs: Clusters | None, start: int
+) -> tuple[HostArray, HostArray]:
+    """Find ``k`` neighbours in one part, or as many as it has."""
+    q, d = ours.mean.shape
+    m = q - 1 if theirs is None else theirs.mean.shape[0]
+    if m == 0:
+        return np.empty((q, 0), np.int64), np.empty((q, 0))
+    like = select_device(ours.mean[:1, :], device, inputs.search_job(q, m, d, metric))
+    with on_device_of(like):
+        ours, theirs = clusters_to_device(ours, like), theirs and clusters_to_device(theirs, like)
+        ids, costs = k_nearest_costs(ours, theirs, metric, min(k, m))
+        return to_host(ids) + start, to_host(costs)
+
+
+def _best_k(
+    k: int, a: tuple[HostArray, HostArray], b: tuple[HostArray, HostArray]
+) -> tuple[HostArray, HostArray]:
+    """Keep the ``k`` cheapest; of equals, ``a``'s, which are the earlier."""
+    ids, costs = np.hstack([a[0], b[0]]), np.hstack([a[1], b[1]])
+    order = np.argsort(costs, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(ids, order, axis=1), np.take_along_axis(costs, order, axis=1)
+
+
+def nearest_neighbors(
+    X: Any, Y: Any, metric: Metric, device: Device, k: int | None = None
+) -> tuple[Any, Any]:
     """Return lazy indices and distances, in the chunks of ``X``."""
     ours, theirs = Chunks(X), None if Y is None else Chunks(Y)
-    if theirs is None and ours.n < 2:
-        raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
+    inputs.check_neighbor_count(k, ours.n, theirs.n if theirs else None, in_memory=False)
     if theirs is not None and ours.d != theirs.d:
         raise ValueError(f"X has {ours.d} columns, but Y has {theirs.d}.")
     queries, points = (
@@ -140,8 +184,13 @@ def nearest_neighbors(X: Any, Y: Any, metric: Metric, device: Device) -> tuple[A
         dask.delayed(partial(_report, metric, ours.origin)),
         check_range(points or queries),
     )
-    found = [report(part, verdict) for part in nearest(queries, points, metric, device)]
-    return ours.lazy([f[0] for f in found], np.int64), ours.lazy([f[1] for f in found], np.float64)
+    if k is None:
+        parts = nearest(queries, points, metric, device)
+    else:
+        parts = k_nearest(queries, points, metric, device, k)
+    found = [report(part, verdict) for part in parts]
+    ids = ours.lazy([part[0] for part in found], np.int64, k or 0)
+    return ids, ours.lazy([part[1] for part in found], np.float64, k or 0)
 
 
 def _report(

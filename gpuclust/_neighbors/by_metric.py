@@ -11,6 +11,7 @@ from gpuclust._core.bits import EMPTY
 from gpuclust._core.clusters import Clusters, from_rows
 from gpuclust._core.criteria import DICE, NEAREST, Criterion
 from gpuclust._core.metrics import Metric, directions
+from gpuclust._neighbors.k_nearest import k_least, k_nearest_neighbors
 from gpuclust._neighbors.nearest import (
     NearestPoints,
     NeighborSearch,
@@ -40,10 +41,36 @@ def squared_lengths(rows: Array) -> Array:
     return pair_costs(from_rows(rows), arange(n, rows), origin, full(n, 0, rows), NEAREST) + EMPTY
 
 
-def nearest(queries: Clusters, points: Clusters | None, metric: Metric) -> tuple[Array, Array]:
-    """Return each query's nearest point, or nearest other query, and the distance to it."""
-    ids, costs = nearest_costs(queries, points, metric)
+def nearest(
+    queries: Clusters, points: Clusters | None, metric: Metric, k: int | None = None
+) -> tuple[Array, Array]:
+    """Return each query's nearest point, or nearest other query, and the distance to it.
+
+    With ``k``, they have a column for each of that many neighbours.
+    """
+    if k is None:
+        ids, costs = nearest_costs(queries, points, metric)
+    else:
+        ids, costs = k_nearest_costs(queries, points, metric, k)
     return ids, metric.report(costs) if metric.is_searchable else costs
+
+
+def k_nearest_costs(
+    queries: Clusters, points: Clusters | None, metric: Metric, k: int
+) -> tuple[Array, Array]:
+    """Like ``nearest_costs``, for ``k`` neighbours. There must be that many."""
+    targets = queries if points is None else points
+    if not metric.is_searchable:
+        x, y = to_host(queries.mean), to_host(targets.mean)
+        found = k_least(
+            lambda rows: metric.between(x[rows], y), len(x), len(y), k, points is None, x
+        )
+        return asarray_like(found[0], queries.mean), asarray_like(found[1], queries.mean)
+    others = None if points is None else weighed(points, metric)
+    ids, costs = k_nearest_neighbors(weighed(queries, metric), others, k, metric.power, metric.cost)
+    for column in range(k if metric.resolution else 0):
+        check_underflow(queries, targets, ids[:, column], costs[:, column], metric)
+    return ids, costs
 
 
 def nearest_costs(

@@ -7,7 +7,7 @@ from gpuclust._backends import backend_of, block_slices
 from gpuclust._backends.interface import Filter, Index
 from gpuclust._core.arrays import arange, full, gather, namespace
 from gpuclust._core.clusters import Clusters, section
-from gpuclust._core.criteria import Criterion
+from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.search import PointSet, is_unsettled
 from gpuclust._neighbors.duplicates import first_duplicates
 from gpuclust._neighbors.search import build_index, cost_matrix, in_spatial_order, take_points
@@ -19,13 +19,13 @@ _MOST_PLACES = 1 << 25  # in the shortlists of the queries that are searched tog
 
 
 def k_nearest_neighbors(
-    queries: Clusters, points: Clusters | None, k: int, power: float = 2.0
+    queries: Clusters, points: Clusters | None, k: int, power: float = 2.0, cost: int = DISTANCE
 ) -> tuple[Array, Array]:
-    """Return the ``k`` nearest points to each query, or other queries, and ``d2`` to them.
+    """Return the ``k`` nearest points to each query, or other queries, and the costs of them.
 
     Both are (q, k), nearest first, with ties to the lower row. There must be ``k`` to find.
     """
-    backend, criterion = backend_of(queries.mean), Criterion(power=power)
+    backend, criterion = backend_of(queries.mean), Criterion(cost, power)
     targets = queries if points is None else points
     q, m = queries.mean.shape[0], targets.mean.shape[0]
     if k > MOST_LISTED:

@@ -224,6 +224,22 @@ def search_job(n: int, against: int | None, d: int, metric: Metric | None = None
     return Job(n, n if against is None else against, d, 2.0 if metric is None else metric.power)
 
 
+def check_neighbor_count(
+    k: Any, n: int, n_others: int | None, like: Array = None, in_memory: bool = True
+) -> None:
+    """Refuse to find ``k`` neighbours for ``n`` rows, among some others or among themselves."""
+    if n_others is None and n < 2:
+        raise ValueError("X must have at least 2 rows, for each to have a neighbour.")
+    if k is not None:
+        available = n - 1 if n_others is None else n_others
+        if whole_number(k, "k") > available:
+            raise ValueError(
+                f"Cannot find {k} neighbours: each row has only {available} to choose from."
+            )
+        if in_memory:
+            require(64 * n * int(k), None, f"Finding {k:,} neighbours of {n:,} rows", like)
+
+
 def require_copies(rows: Array, copies: float, like: Array) -> None:
     """Refuse a job unless so many float64 copies of the rows fit on the device of ``like``."""
     if is_sparse(rows):  # They were sized as they were read.

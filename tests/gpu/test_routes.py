@@ -68,6 +68,13 @@ def _(put, _, metric):
     return *own, *nearest_neighbors(put(X[:20] + 0.1), put(X), metric=metric, p=3)
 
 
+@route("k neighbours", 1, 5, 20)
+def _(put, _, k):
+    own = nearest_neighbors(put(X), k=k)
+    graph = gpuclust.kneighbors_graph(put(PLANE), k, mode="distance", metric="cityblock")
+    return *own, *nearest_neighbors(put(X[:9] + 0.1), put(X), k=k), graph.toarray()
+
+
 @route("dtype", "float16", "float32", "int32", "uint8", "bool")
 def _(put, _, dtype):
     return nearest_neighbors(put(np.abs(X[:30]).astype(dtype)))
