@@ -101,7 +101,7 @@ def _neighborhoods(
         if k > _MOST_CANDIDATES:
             ids, d2 = (xp.asarray(part[:, :_MOST_CANDIDATES], copy=True) for part in (ids, d2))
         parts.append((ids, d2, core))
-    ids, d2, core = (xp.concat(part) for part in zip(*parts, strict=True))
+    ids, d2, core = parts[0] if len(parts) == 1 else map(xp.concat, zip(*parts, strict=True))
     return Candidates(ids, d2), core
 
 

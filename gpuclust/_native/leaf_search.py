@@ -47,7 +47,7 @@ _PLACE_MASK = (1 << _PLACE_BITS) - 1
 _NO_KEY = 2**63 - 1
 _NO_GROUP = -2
 #: A search looks this far past its upper bound, so that what it learns lasts for more rounds.
-_LOOK_AHEAD = 2.0
+_LOOK_AHEAD = 1.5
 
 
 class LeafSearch(NamedTuple):

@@ -72,7 +72,9 @@ def _contract(
         least[own] = math.inf
     for row in range(len(component)):
         cost, place = costs[row], as_unsigned(component[row])
-        if (cost == least[place]) & (cost < math.inf):
+        if cost == math.inf:  # In late rounds, most rows have no edge.
+            continue
+        if cost == least[place]:
             wins = _ends(forest, row) < _ends(forest, chosen[place])
         else:
             wins = cost < least[place]
