@@ -51,13 +51,13 @@ def _lift(merges: Merges, latest: HostArray, first_row: HostArray) -> None:
 def by_cost(merges: Merges, first_row: HostArray) -> Merges:
     """Sort merges by cost, then by first row, then as they stand."""
     order = np.argsort(merges.cost)
-    costs = merges.cost[order]
+    costs = merges.cost.take(order)
     equal = costs[1:] == costs[:-1]
     if equal.any():
         tied = np.flatnonzero(np.append(equal, False) | np.append(False, equal))
         steps = order[tied]
         order[tied] = steps[np.lexsort((steps, first_row[steps], costs[tied]))]
-    return merges.at(order)
+    return Merges(merges.left.take(order), merges.right.take(order), costs)
 
 
 def in_greedy_order(merges: Merges, n: int) -> Merges:
@@ -70,30 +70,38 @@ def in_greedy_order(merges: Merges, n: int) -> Merges:
 @jitable
 def find(parent: HostArray, node: int) -> int:
     """Return the root above a node, halving the path to it."""
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
+    root = int(parent[parent[node]])  # This is nearly always it, so the branch is predictable.
+    while parent[root] != root:
+        parent[root] = parent[parent[root]]
+        root = int(parent[root])
+    parent[node] = root
+    return root
 
 
 @kernel
-def _name(merges: Merges, parent: HostArray, name: HostArray, matrix: HostArray) -> None:
+def _name(merges: Merges, parent: HostArray, roots: HostArray, matrix: HostArray) -> None:
+    """Fill in the matrix. ``roots`` holds each set's name and size, side by side for the cache."""
     n = len(parent)
+    for row in range(n):
+        parent[row] = row
+        roots[row, 0] = row
+        roots[row, 1] = 1
     for step in range(len(matrix)):
         a, b = find(parent, merges.left[step]), find(parent, merges.right[step])
-        size_a = matrix[name[a] - n, 3] if name[a] >= n else 1.0
-        size_b = matrix[name[b] - n, 3] if name[b] >= n else 1.0
-        matrix[step, 0], matrix[step, 1] = min(name[a], name[b]), max(name[a], name[b])
+        name_a, size_a = roots[a, 0], roots[a, 1]
+        name_b, size_b = roots[b, 0], roots[b, 1]
+        matrix[step, 0], matrix[step, 1] = min(name_a, name_b), max(name_a, name_b)
         matrix[step, 2], matrix[step, 3] = merges.cost[step], size_a + size_b
-        if size_a < size_b:
-            a, b = b, a
-        parent[b], name[a] = a, n + step
+        larger = b if size_a < size_b else a
+        parent[a] = parent[b] = larger
+        roots[larger, 0] = n + step
+        roots[larger, 1] = size_a + size_b
 
 
 def linkage_matrix(merges: Merges, n: int) -> HostArray:
     """Return SciPy's matrix for merges in their final order, with the costs as heights."""
     matrix = np.empty((len(merges.cost), 4))
-    _name(merges, np.arange(n), np.arange(n), matrix)
+    _name(merges, np.empty(n, np.uint32), np.empty((n, 2), np.uint32), matrix)
     return matrix
 
 
