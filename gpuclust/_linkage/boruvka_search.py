@@ -10,7 +10,7 @@ from gpuclust._core.arrays import arange, full, gather, is_sparse, namespace
 from gpuclust._core.clusters import Clusters
 from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.forest import Candidates, EdgeSearch, Forest
-from gpuclust._core.search import FEW_COLUMNS, PointSet, is_unsettled
+from gpuclust._core.search import PointSet, is_unsettled
 from gpuclust._neighbors.k_nearest import search_k_nearest
 from gpuclust._neighbors.search import build_index, pair_costs, search_index, take_points
 from gpuclust._typing import Array
@@ -31,12 +31,14 @@ def edge_search(points: Clusters, power: float, cost: int = DISTANCE) -> EdgeSea
 class _IndexSearch(EdgeSearch):
     def __init__(self, points: Clusters, criterion: Criterion) -> None:
         self.points = points
-        self.n, self.d = points.mean.shape
+        self.n = points.mean.shape[0]
         self.xp = namespace(points.mean)
         self.backend = backend_of(points.mean)
         self.places = arange(self.n, points.mean)
         self.index = build_index(PointSet(points, self.places, self.places), criterion)
         self.core: Array | None = None
+        #: Each row's nearest outside, if a search has proved it, which a bound cannot among ties.
+        self.proved = full(self.n, -1, self.places)
 
     def k_nearest(self, rows: slice, k: int) -> Candidates:
         queries = self.index.targets
@@ -45,8 +47,7 @@ class _IndexSearch(EdgeSearch):
         return Candidates(*search_k_nearest(self.index, queries, k))
 
     def near_neighbors(self) -> tuple[Candidates, Array]:
-        k = 4 if self.d <= FEW_COLUMNS else 8
-        shortlist = search_index(self.index, self.index.targets, k).shortlist
+        self.proved, _, shortlist = search_index(self.index, self.index.targets, _SHORT_LIST)
         costs = self._costs(self.places, shortlist.ids)
         return Candidates(shortlist.ids, costs), shortlist.lower_bound
 
@@ -56,13 +57,16 @@ class _IndexSearch(EdgeSearch):
     def nearest_outside(self, forest: Forest, upper_bound: Array) -> Forest:
         xp, backend = self.xp, self.backend
         limit = gather(upper_bound, forest.component)
-        (rows,) = backend.select(is_unsettled(forest.cost, forest.lower_bound, limit))
+        is_unproved = (forest.neighbor != self.proved) | (forest.cost == math.inf)
+        (rows,) = backend.select(is_unsettled(forest.cost, forest.lower_bound, limit) & is_unproved)
         if rows.shape[0] == 0:
             return forest
         self.index = self.index.regrouped(forest.component)
         limit = gather(limit, rows)
         if self.core is None:
             found = search_index(self.index, take_points(self.index.targets, rows), 2, limit)
+            proved = xp.where(found.cost <= limit, found.neighbor, -1)
+            self.proved = backend.put(self.proved, rows, proved)
             return self._with_edges(forest, rows, found.neighbor, found.cost, limit)
         for k in (_SHORT_LIST, _LONG_LIST):
             forest, is_open = self._try_shortlists(forest, rows, limit, k)
