@@ -1,5 +1,6 @@
 """Pictures of a clustering. They need matplotlib, which the ``plot`` extra installs."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from gpuclust._api import scoring
 from gpuclust._api.features import as_labels
 from gpuclust._api.hierarchy import as_tree
 from gpuclust._api.newick import leaf_names
+from gpuclust._core.cuts import OUTLIER, parts_for, without_small
 from gpuclust._core.dendrogram import cut_to, flat_labels
 from gpuclust._typing import HostArray
 from gpuclust._validation import inputs
@@ -47,15 +49,19 @@ def dendrogram(
         Deeper branches are drawn as one leaf, labelled with its number of rows.
     ax : Axes, optional
     """
-    ax, sizes = ax or _new_axes(), None
+    ax = ax or _new_axes()
+    sizes = weight = min_size = None
     if hasattr(tree, "fit"):
         n_clusters = n_clusters or tree.n_clusters_
         if hasattr(tree, "subcluster_features_"):
             sizes = as_labels(tree.subcluster_features_.count)
+        weight = getattr(tree, "_weight", sizes)
+        min_size = getattr(tree, "min_cluster_size", None)
         tree = tree.linkage_matrix_
     matrix = as_tree(tree)
     n = len(matrix) + 1
-    k = inputs.cluster_count(n_clusters or 1, n)
+    n_clusters = inputs.cluster_count(n_clusters or 1, n)
+    k = n_clusters if min_size is None else parts_for(matrix, n_clusters, min_size, weight)
     shown = min(n, inputs.whole_number(max_leaves, "max_leaves", 2))
     ax.set(title="Dendrogram", xlabel="Rows in each branch", ylabel="Height")
     if n == 1:
@@ -63,7 +69,10 @@ def dendrogram(
     top, branch = _top_of(matrix, shown)
     colours = np.full(2 * shown - 1, _GREY, object)
     if 1 < k <= shown:
-        colours[branch] = np.take(_PALETTE, cut_to(matrix, k), mode="wrap")
+        clusters = without_small(cut_to(matrix, k), min_size, weight)
+        colours[branch] = np.where(
+            clusters == OUTLIER, _GREY, np.take(_PALETTE, clusters, mode="wrap")
+        )
         for step in range(shown - k):
             colours[shown + step] = colours[int(top[step, 0])]
     names = [f"{size:,.0f}" for size in np.bincount(branch, sizes)]
@@ -79,7 +88,9 @@ def dendrogram(
     )
     if k > 1:
         height = (matrix[n - k, 2] + (matrix[n - k - 1, 2] if k < n else 0)) / 2
-        ax.axhline(height, color="black", linestyle="--", linewidth=1, label=f"{k:,} clusters")
+        ax.axhline(
+            height, color="black", linestyle="--", linewidth=1, label=f"{n_clusters:,} clusters"
+        )
         ax.legend(loc="upper right")
     return ax
 
@@ -106,7 +117,7 @@ def _top_of(matrix: HostArray, leaves: int) -> tuple[HostArray, HostArray]:
 def projection(X: Any, labels: Any, *, max_points: int = 20_000, ax: Axes | None = None) -> Axes:
     """Scatter a sample of rows, coloured by cluster, on their first two principal components.
 
-    Rows of two columns are drawn as they are.
+    Rows of two columns are drawn as they are. Outliers, whose label is -1, are dark grey.
     """
     ax, blocks = ax or _new_axes(), Blocks(X)
     ids, points = blocks.sample(inputs.whole_number(max_points, "max_points"))
@@ -122,8 +133,9 @@ def projection(X: Any, labels: Any, *, max_points: int = 20_000, ax: Axes | None
     x, y = points[:, 0], points[:, 1] if blocks.d > 1 else labels
     order, size = np.random.default_rng(0).permutation(len(x)), np.clip(2e4 / len(x), 2, 20)
     colours = _PAIRS[labels[order] % len(_PAIRS)]
+    colours[labels[order] == OUTLIER] = mpl.colors.to_rgba(_GREY)
     ax.scatter(x[order], y[order], size, colours, linewidths=0, rasterized=True)
-    if len(present := np.unique(labels)) <= len(_PALETTE):
+    if len(present := np.unique(labels[labels != OUTLIER])) <= len(_PALETTE):
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
         for label in present:
             centre = (float(np.median(axis[labels == label])) for axis in (x, y))
@@ -157,9 +169,12 @@ def quality(
     counts = list(counts)
     scores = []
     for count in counts:
-        cut = model.cut(count)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "No cut has")  # It leaves a gap in the line.
+            cut = model.cut(count)
         labels = as_labels(cut.labels_)[ids] if name == "precomputed" else cut.predict(rows)
-        scores.append(scoring.silhouette(distances, labels))
+        score = scoring.silhouette_without_outliers(distances, labels)
+        scores.append(score if cut.n_clusters_ == count else np.nan)
     ax.plot(counts, scores, "o-", color=_PALETTE[0], markersize=4)
     ax.axvline(k, color="black", linestyle="--", linewidth=1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -91,6 +91,12 @@ def sample_distances(ids: HostArray, rows: Array, metric: Metric) -> HostArray:
     return distances
 
 
+def silhouette_without_outliers(distances: HostArray, labels: HostArray) -> float:
+    """Like ``silhouette``, for the rows whose label is not -1."""
+    members = np.flatnonzero(labels != -1)
+    return silhouette(distances[np.ix_(members, members)], labels[members])
+
+
 def silhouette(distances: HostArray, labels: HostArray) -> float:
     """Return the mean silhouette, or NaN if there is one cluster or none of two rows."""
     if not 1 < len(np.unique(labels)) < len(labels):

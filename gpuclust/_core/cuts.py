@@ -52,12 +52,17 @@ def large_counts(matrix: HostArray, masses: HostArray, min_size: float) -> HostA
     return np.cumsum(np.append(large[-1], gained[::-1]))
 
 
+def parts_for(matrix: HostArray, n_clusters: int, min_size: float, weight: HostArray | None) -> int:
+    """Return the fewest clusters among which so many are large, or else as many as can be."""
+    counts = large_counts(matrix, node_masses(matrix, weight), min_size)
+    return int(np.minimum(counts, n_clusters).argmax()) + 1
+
+
 def cut_to_large(
     matrix: HostArray, n_clusters: int, min_size: float | None, weight: HostArray | None = None
 ) -> HostArray:
     """Label the rows at the highest cut that has so many large clusters, or else the most."""
     if min_size is None:
         return cut_to(matrix, n_clusters)
-    counts = large_counts(matrix, node_masses(matrix, weight), min_size)
-    n_parts = int(np.minimum(counts, n_clusters).argmax()) + 1
+    n_parts = parts_for(matrix, n_clusters, min_size, weight)
     return without_small(cut_to(matrix, n_parts), min_size, weight)
