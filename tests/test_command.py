@@ -80,7 +80,7 @@ def test_standard_input_and_output(table, tmp_path):
     arguments = [sys.executable, "-m", "gpuclust", "cluster", "-", "--method", "finch", "-o", "-"]
     done = subprocess.run(arguments, input=(tmp_path / "in.csv").read_bytes(), capture_output=True)
     labels = [int(line.split(b",")[-1]) for line in done.stdout.splitlines()[1:]]
-    assert_array_equal(labels, gpuclust.FINCH().fit_predict(X))
+    assert_array_equal(labels, gpuclust.FINCH("auto").fit_predict(X))
     assert done.stderr.startswith(b"Rows:      3,000")
 
 
@@ -95,7 +95,10 @@ def test_the_thesis_in_one_command(command, shared):
     ("arguments", "message"),
     [
         ("cluster absent.csv -k 2", "absent.csv: No such file"),
-        ("cluster in.csv", "-k"),
+        ("cluster in.csv -k 2 --height 1", "only one of"),
+        ("cluster in.csv --level 1", "only to --method finch"),
+        ("cluster in.csv --method finch --level 0", "count from 1"),
+        ("cluster in.csv --method birch -k 2,3 --refine 1", "one number"),
         ("cluster in.csv -k 9999 --method birch", "more than the number of rows"),
         ("cluster in.csv -k 2 --threshold 1", "--threshold does not apply"),
         ("cluster in.csv -k 2 --drop z", "no column 'z'"),

@@ -43,7 +43,9 @@ def written(path):
 
 
 def labels_in(path):
-    return [int(row[-1]) for row in written(path)[1:]]
+    header, *rows = written(path)
+    column = -2 if header[-1] == "distance" else -1
+    return [int(row[column]) for row in rows]
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,18 @@ def number_or_word(text: str) -> float | str | None:
     return int(text) if text.isdigit() else float(text)
 
 
+def cluster_counts(text: str) -> list[int] | list[str]:
+    """Parse 5, 2,5,10 or auto."""
+    return ["auto"] if text.lower() == "auto" else list(dict.fromkeys(map(int, text.split(","))))
+
+
 #: Each option sets the estimator's parameter of the same name: its type, and its help.
 OPTIONS: dict[str, tuple[Any, str]] = {
     "linkage": (str.lower, "ward (the default), single, complete, average...; not for finch"),
     "metric": (str.lower, "euclidean (the default), cosine, cityblock...; not for streaming-hac"),
     "p": (float, "the power of the minkowski metric"),
     "distance_threshold": (float, "agglomerative: merge only below this height, instead of -k"),
+    "min_cluster_size": (int, "rows in smaller clusters are outliers, with the label -1"),
     "memory_budget": (float, "agglomerative: the most bytes to spend on stored distances"),
     "representative": (str.lower, "finch: mean, mean_of_means, prototype or prototype_of_means"),
     "early_exit": (None, "finch: drop links longer than any at the first level"),
@@ -131,7 +137,10 @@ def _add_method(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("method").add_argument
     add("--method", choices=METHODS, type=str.lower, help="the default is agglomerative")
     absent: dict[str, Any] = {"default": argparse.SUPPRESS}
-    add("-k", "--n-clusters", type=int, metavar="N", help="finch can do without", **absent)
+    counts = "auto (the default), a number, or several such as 5,10,20 for a column each"
+    add("-k", "--n-clusters", type=cluster_counts, metavar="N", help=counts, **absent)
+    add("--height", type=float, metavar="X", help="cut the tree at this height, instead of -k")
+    add("--level", type=int, metavar="N", help="finch: take this level, from 1 for the finest")
     for name, (kind, text) in OPTIONS.items():
         how = {"action": "store_true"} if kind is None else {"type": kind, "metavar": "X"}
         add(flag(name), help=text, **absent, **how)

@@ -7,16 +7,16 @@ from typing import Any
 
 import gpuclust
 from gpuclust._backends.memory import require
-from gpuclust._cli import output, streaming
+from gpuclust._cli import choice, output, streaming
 from gpuclust._cli.arguments import METHODS, OPTIONS, flag
 from gpuclust._cli.formats import open_table
-from gpuclust._cli.models import open_model, predict_labels, save_model
+from gpuclust._cli.models import fitted_labels, open_model, save_model
 from gpuclust._cli.recipe import FEATURE_OPTIONS, apply_recipe, fit_recipe
 from gpuclust._cli.report import SHOW_PROGRESS, lines
 from gpuclust._cli.scratch import Scratch
 from gpuclust._cli.summary import summarize
 from gpuclust._estimators.summarising import Summarising
-from gpuclust._validation import inputs
+from gpuclust._validation import cuts, inputs
 
 __all__ = ["lines", "run"]
 
@@ -26,7 +26,9 @@ _MAX_NAMED_LEAVES = 64  # in the picture
 def run(args: Namespace) -> dict[str, Any]:
     """Cluster a table, and write what was asked for."""
     output.check_targets(args)
-    parameters = {name: vars(args)[name] for name in ("n_clusters", *OPTIONS) if name in args}
+    parameters = {name: vars(args)[name] for name in OPTIONS if name in args}
+    if (count := choice.count_to_fit(args)) is not None:
+        parameters["n_clusters"] = count
     if args.tree and args.method == "finch":
         raise ValueError("--tree needs a tree of merges, and finch makes levels instead.")
     if args.append and not args.resume:
@@ -43,20 +45,22 @@ def run(args: Namespace) -> dict[str, Any]:
             data = apply_recipe(table, args, scratch, model.n_features_in_, notes)
         else:
             data = fit_recipe(table, args, scratch)
-            inputs.cluster_count(model.n_clusters or 1, data.matrix.n)
+            inputs.cluster_count(cuts.fewest_clusters(model.n_clusters), data.matrix.n)
         start = time.perf_counter()
         facts: dict[str, Any] = {"method": type(model).__name__}
         if isinstance(model, Summarising):
             facts |= streaming.feed(model, data, args)
-            labels = predict_labels(model, data.matrix)
         else:
             n, d = data.matrix.shape
             require(40 * n * d, None, "Unlike birch and streaming-hac, this method")
-            labels = model.fit(data.matrix[:, :]).labels_
+            model.fit(data.matrix[:, :])
+        model = choice.chosen_cut(model, args)
+        labels = fitted_labels(model, data.matrix)
         facts |= {"device": model.device_, "seconds": time.perf_counter() - start}
         if args.save:
             save_model(model, args.save, data.notes)
         summary = summarize(data, labels, model, are_new_rows=args.append) | facts
+        summary |= choice.choice_facts(model)
         if args.plot:
             has_few_rows = hasattr(model, "children_") and data.matrix.n <= _MAX_NAMED_LEAVES
             leaves = output.leaf_names(model, data) if has_few_rows else None
@@ -64,7 +68,8 @@ def run(args: Namespace) -> dict[str, Any]:
         if args.tree:
             output.write_tree(args.tree, model, data)
         if args.output:
-            output.write_table(data, labels, args)
+            other_cuts = choice.other_cuts(model, data.matrix, args)
+            output.write_table(data, {args.output_column: labels} | other_cuts, args)
     targets = (args.output, args.plot, args.tree, args.save)
     return summary | {"wrote": [path for path in targets if path]}
 
@@ -75,12 +80,11 @@ def _new_model(args: Namespace, parameters: dict[str, Any]) -> Any:
     for name in parameters:
         if name not in model.get_params():
             raise ValueError(f"{flag(name)} does not apply to --method {method}.")
-    has_cut = "n_clusters" in parameters or "distance_threshold" in parameters
-    if method != "finch" and not has_cut:
-        raise ValueError("Give the number of clusters with -k, or let --method finch choose it.")
     if isinstance(model, Summarising):
         model.set_params(compute_labels=False)
-    return model.set_params(n_clusters=None).set_params(**parameters)
+    return model.set_params(
+        n_clusters=None if "distance_threshold" in parameters else "auto"
+    ).set_params(**parameters)
 
 
 def _resumed_model(args: Namespace, parameters: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

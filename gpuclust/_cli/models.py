@@ -1,7 +1,7 @@
 """Save, open and apply the command's models."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from gpuclust import _progress as progress
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._estimators.preparation import Preparation
+from gpuclust._estimators.summarising import Summarising
 from gpuclust._io.files import read, write
 from gpuclust._typing import Device, HostArray
 from gpuclust._validation.inputs import RowError
@@ -39,16 +40,33 @@ def open_model(path: str, device: Device) -> tuple[Any, dict[str, Any]]:
     return model.set_params(device=device), notes
 
 
+def fitted_labels(model: Any, matrix: FeatureMatrix) -> HostArray:
+    """Return the labels of the rows that a model was fitted on. A summary does not keep them."""
+    return predict_labels(model, matrix) if isinstance(model, Summarising) else model.labels_
+
+
 def predict_labels(model: Any, matrix: FeatureMatrix) -> HostArray:
     """Return every row's label, in four bytes a row."""
-    labels = np.empty(matrix.n, np.int32)
+    return _for_each_row(model.predict, matrix, np.int32, "labelling")
+
+
+def nearest_distances(model: Any, matrix: FeatureMatrix) -> HostArray:
+    """Return every row's distance to the nearest fitted row or subcluster."""
+    scores = _for_each_row(model.score_samples, matrix, np.float64, "measuring")
+    return np.abs(scores, out=scores)
+
+
+def _for_each_row(
+    method: Callable[[HostArray], HostArray], matrix: FeatureMatrix, dtype: type, title: str
+) -> HostArray:
+    results: HostArray = np.empty(matrix.n, dtype)
     start = 0
-    with progress.shown(SHOW_PROGRESS, "labelling", matrix.n, "rows"):
+    with progress.shown(SHOW_PROGRESS, title, matrix.n, "rows"):
         for block in matrix.blocks():
             with rows_counted_from(start):
-                labels[start : start + len(block)] = model.predict(block)
+                results[start : start + len(block)] = method(block)
             start += len(block)
-    return labels
+    return results
 
 
 @contextmanager

@@ -90,40 +90,48 @@ def leaf_names(model: Any, data: Dataset) -> list[str]:
     return [str(row + 1) for row in range(data.matrix.n)]
 
 
-def write_table(data: Dataset, labels: HostArray, args: Namespace) -> None:
-    """Write each row as it came, with its cluster."""
-    names = [*data.table.names, args.output_column]
+def write_table(data: Dataset, columns: dict[str, HostArray], args: Namespace) -> None:
+    """Write each row as it came, followed by some new columns, such as its cluster."""
+    if taken := columns.keys() & set(data.table.names):
+        raise ValueError(
+            f"The table already has a column {min(taken)!r}. Choose another --output-column."
+        )
+    names = [*data.table.names, *columns]
     suffix = Path(args.output).suffix.lower()
-    batches = _labelled_batches(data, labels)
+    batches = _extended_batches(data, list(columns.values()))
     target = nullcontext(sys.stdout.buffer) if args.output == "-" else replacing(args.output)
-    with target as stream, progress.shown(SHOW_PROGRESS, "writing", len(labels), "rows"):
+    with target as stream, progress.shown(SHOW_PROGRESS, "writing", data.matrix.n, "rows"):
         if suffix in _PARQUET:
             _write_parquet(stream, names, batches)
             return
         separator = "\t" if suffix == ".tsv" else ","
         plain = _plain_columns(data) if args.decimal == "." and separator == "," else set()
+        plain |= set(range(len(data.table.names), len(names)))
         _write_lines(stream, [pa.array([name]) for name in names], separator, set())
         for batch in batches:
             _write_lines(stream, batch, separator, plain)
 
 
-def _labelled_batches(data: Dataset, labels: HostArray) -> Iterator[Batch]:
+def _extended_batches(data: Dataset, columns: list[HostArray]) -> Iterator[Batch]:
     start = 0
     for batch in data.table.batches():
         stop = start + len(batch[0])
-        yield [*batch, pa.array(labels[start:stop], pa.int64())]
+        added = [column[start:stop] for column in columns]
+        yield [
+            *batch,
+            *(pa.array(part, pa.int64() if part.dtype.kind == "i" else None) for part in added),
+        ]
         progress.advance(stop - start)
         start = stop
-    if start != len(labels):
+    if start != data.matrix.n:
         raise ValueError("The table changed while it was being clustered.")
 
 
 def _plain_columns(data: Dataset) -> set[int]:
-    """Return the output's columns that hold only numbers, and so need no quotes or escapes."""
+    """Return the table's columns that hold only numbers, and so need no quotes or escapes."""
     matrix = data.matrix
     numeric = {matrix.columns[place] for place, category in matrix.features if category is None}
-    cluster_column = len(data.table.names)
-    return (numeric - set(matrix.first_missing)) | {cluster_column}
+    return numeric - set(matrix.first_missing)
 
 
 def _write_parquet(stream: BinaryIO, names: list[str], batches: Iterator[Batch]) -> None:

@@ -23,6 +23,7 @@ def lines(summary: dict[str, Any]) -> Iterator[str]:
     if "resumed" in summary:
         yield f"Resumed:   {summary['resumed']}"
     yield f"Method:    {summary['method']}, on {summary['device']}, in {summary['seconds']:.2f} s"
+    yield from _choice_lines(summary)
     yield from _quality_lines(summary["quality"])
     yield ""
     yield from _table_lines(clusters, summary["features"])
@@ -56,6 +57,24 @@ def _column_lines(summary: dict[str, Any]) -> Iterator[str]:
             yield "           To use a text column's categories, name it in --categorical."
     if filled := summary["columns_filled"]:
         yield f"Filled:    missing values in {listed(filled, _NAMES_SHOWN)}"
+
+
+def _choice_lines(summary: dict[str, Any]) -> Iterator[str]:
+    if "candidates" in summary:
+        best, *others = (
+            f"{c['n_clusters']} (score {c['score']:.2f})" for c in summary["candidates"]
+        )
+        rest = f"; also try -k {', '.join(others)}" if others else ""
+        yield f"Chose:     -k {best}{rest}"
+    if summary.get("level_sizes"):
+        yield f"Levels:    {', '.join(map(str, summary['level_sizes']))} clusters"
+    if n_outliers := summary["n_outliers"]:
+        yield f"Outliers:  {n_outliers:,} of the rows, with the label -1"
+    if distances := summary.get("distances"):
+        yield (
+            f"Distance:  median {distances['median']:.3g} and largest {distances['largest']:.3g} "
+            f"to what was fitted; far for {distances['rows_far']:,} of the rows"
+        )
 
 
 def _quality_lines(quality: dict[str, Any]) -> Iterator[str]:

@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
+from gpuclust._api import scoring
 from gpuclust._api.describe import Description, describe
 from gpuclust._cli.cells import as_text
 from gpuclust._cli.features import FeatureMatrix
 from gpuclust._cli.recipe import Dataset
-from gpuclust._core.metrics import Metric
+from gpuclust._core.cuts import OUTLIER
+from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._typing import HostArray
-from gpuclust.metrics import matched_accuracy, sampled_silhouette
+from gpuclust._validation.blocks import Blocks
+from gpuclust.metrics import matched_accuracy
 
 _MAX_ROWS_SCORED = 10**6
+_SILHOUETTE_ROWS = 2000
 #: The metrics under which a table of new rows does not give the distances between them.
 _NEED_FITTED_ROWS = ("precomputed", "seuclidean", "mahalanobis")
 #: A cluster is set apart by so many columns at most, each so many standard deviations out at least.
@@ -39,13 +43,14 @@ def summarize(
     about = describe(matrix, labels, metric=metric if can_measure else "euclidean", p=p)
     if can_measure:
         _add_central_rows(clusters, about, data)
-        silhouette = sampled_silhouette(matrix, labels, metric=metric, p=p)
+        silhouette = _silhouette(matrix, labels, metric, p)
         quality["silhouette"] = None if math.isnan(silhouette) else silhouette
     if metric != "precomputed":
         _add_centers_and_traits(clusters, about, data)
         quality["variance_explained"] = _variance_explained(about)
     if matrix.classes is not None:
         quality |= _sampled_agreement(matrix.classes, labels)
+    clusters = [cluster for cluster in clusters if cluster["cluster"] != OUTLIER]
     return {
         "rows": matrix.n,
         "columns_used": [names[column] for column in matrix.columns],
@@ -60,6 +65,7 @@ def summarize(
         },
         "features": [] if metric == "precomputed" else _feature_names(data),
         "n_clusters": len(clusters),
+        "n_outliers": int(np.count_nonzero(labels == OUTLIER)),
         "clusters": clusters,
         "quality": quality,
     }
@@ -98,10 +104,21 @@ def _sampled_agreement(classes: HostArray, labels: HostArray) -> dict[str, Any]:
     return agreement(classes[rows], labels[rows]) | {"rows_scored": len(rows)}
 
 
+def _silhouette(matrix: FeatureMatrix, labels: HostArray, metric: MetricLike, p: float) -> float:
+    blocks = Blocks(matrix)
+    ids, rows = blocks.sample(_SILHOUETTE_ROWS)
+    distances = scoring.sample_distances(ids, rows, scoring.fitted_metric(blocks, metric, p))
+    return scoring.silhouette_without_outliers(distances, labels[ids])
+
+
 def _variance_explained(about: Description) -> float:
-    within = about.size @ about.radius**2
-    offsets = about.center - np.average(about.center, axis=0, weights=about.size)
-    between = about.size @ (offsets**2).sum(axis=1)
+    """Return the share of the clustered rows' variance that lies between their clusters."""
+    size = np.where(about.label == OUTLIER, 0, about.size)
+    if not size.any():
+        return 0.0
+    within = size @ about.radius**2
+    offsets = about.center - np.average(about.center, axis=0, weights=size)
+    between = size @ (offsets**2).sum(axis=1)
     return float(between / (between + within)) if between else 0.0
 
 
