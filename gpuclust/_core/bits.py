@@ -6,9 +6,11 @@ set. The same formulas suit the means of such rows, and for Jaccard's they are t
 
 import math
 
+import numpy as np
+
 from gpuclust._core.arrays import is_sparse, namespace
-from gpuclust._jit import jitable
-from gpuclust._typing import Array, Operand
+from gpuclust._jit import jitable, kernel
+from gpuclust._typing import Array, HostArray, Operand
 
 HAMMING, DICE, JACCARD = range(3)
 BIT_METRICS = {"hamming": HAMMING, "dice": DICE, "jaccard": JACCARD}
@@ -21,7 +23,17 @@ _MOST_CONVERGENTS = 36  # reaches any denominator up to ten million
 def are_bits(rows: Array) -> bool:
     """Say whether every value is 0 or 1."""
     values = rows.entries.values if is_sparse(rows) else rows
+    if isinstance(values, np.ndarray) and values.dtype == np.float64:
+        return _count_other_values(values.ravel()) == 0
     return bool(namespace(values).all((values == 0) | (values == 1)))
+
+
+@kernel
+def _count_other_values(values: HostArray) -> int:
+    count = 0
+    for k in range(len(values)):
+        count += (values[k] != 0) & (values[k] != 1)
+    return count
 
 
 @jitable
