@@ -43,6 +43,15 @@ def test_neighbors_equal_the_dense_ones_to_the_bit(metric, d, counts):
         assert_same_neighbors(nearest_neighbors(*pair, metric=metric), expected)
 
 
+@pytest.mark.parametrize("k", [1, 12, 280])
+def test_several_neighbors(k):
+    X = table(counts=True)
+    S = sparse.csr_array(X)
+    for metric in METRICS:
+        assert_same_neighbors(*(nearest_neighbors(rows, k=k, metric=metric) for rows in (S, X)))
+    assert_same_neighbors(nearest_neighbors(S[:9], S, k=k), nearest_neighbors(X[:9], X, k=k))
+
+
 def test_a_large_offset_costs_no_digits():
     X = table()
     X[:, 0] = 1e9
@@ -172,6 +181,17 @@ def test_wide_rows_are_never_dense(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 700 * 100_000 * 8 / 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("model", [gpuclust.Birch(), gpuclust.StreamingHAC()])
+def test_dense_centres_that_cannot_fit_are_refused_before_any_row_is_read(model, monkeypatch):
+    monkeypatch.setattr("gpuclust._backends.memory.free_bytes", lambda like: 3 * 10**8)
+    X = sparse.eye_array(3000, 50_000, format="csr") * np.nan
+    for method in (model.fit, model.partial_fit):
+        with pytest.raises(MemoryError, match=r"centres in 50,000 columns, needs [\d,]+ bytes"):
+            method(X)
+    with pytest.raises(MemoryError, match="Describing 3,000 clusters"):
+        gpuclust.describe(X, np.arange(3000))
 
 
 def test_refusals():

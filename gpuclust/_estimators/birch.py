@@ -191,6 +191,11 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
             calibration = Calibration(self.scale, rule == "isodata", seed_of(self.random_state))
         return Stream(summary, self._half_life(), calibration)
 
+    def _size_when_full(self, stream: Stream) -> int:
+        assert isinstance(stream.summary, TreeSummary | BatchSummary)
+        cap = stream.summary.limits.max_subclusters
+        return cap if self.threshold == "auto" and cap < NO_CAP else 0
+
     def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
         assert not isinstance(stream.summary, Window)
         k, limits = params.n_clusters, stream.summary.limits

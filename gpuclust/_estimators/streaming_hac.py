@@ -117,6 +117,10 @@ class StreamingHAC(Summarising):
             Window(self.linkage, min_size, max_size, empty_clusters(0, d)), self._half_life()
         )
 
+    def _size_when_full(self, stream: Stream) -> int:
+        assert isinstance(stream.summary, Window)
+        return stream.summary.max_size
+
     def _adapted(self, stream: Stream, params: GlobalParams) -> Stream:
         window = stream.summary
         assert isinstance(window, Window)

@@ -28,6 +28,8 @@ from gpuclust._validation.blocks import Blocks
 
 #: Up to here float64 counts exactly, and the density linkage's squares of sums stay finite.
 _LARGEST_COUNT = 2.0**53
+#: A mean and its residual, in the summary and in the copies that condensing and clustering make.
+_BYTES_A_CENTRE_VALUE = 56
 
 
 @cache
@@ -57,6 +59,18 @@ class Summarising(SummaryAttributes):
         """Return a stream whose summary will go on serving these parameters, or refuse them."""
         raise NotImplementedError
 
+    def _size_when_full(self, stream: Stream) -> int:
+        """Return how many subclusters enough distinct rows would make, or 0 if it is not known."""
+        raise NotImplementedError
+
+    def _checked_empty_stream(self, source: Source) -> Stream:
+        """Return an empty stream, or refuse at once if the centres for these rows cannot fit."""
+        stream = self._empty_stream(source.d)
+        count = min(self._size_when_full(stream), source.n)
+        job = f"{type(self).__name__}, with {count:,} dense centres in {source.d:,} columns,"
+        require(_BYTES_A_CENTRE_VALUE * count * source.d, None, job)
+        return stream
+
     def _refinements(self) -> int:
         return 0
 
@@ -68,7 +82,7 @@ class Summarising(SummaryAttributes):
         """
         params = self._global_params()
         source = source_of(X, sample_weight)
-        stream = self._empty_stream(source.d)
+        stream = self._checked_empty_stream(source)
         n_refinements = self._refinements()
         self._refresh_period()
         self._check_weights(source, params)
@@ -121,7 +135,8 @@ class Summarising(SummaryAttributes):
         source = source_of(X, sample_weight)
         self._check_weights(source, params)
         if not self._is_started:
-            results, device = self._results_after(self._empty_stream(source.d), source, params)
+            stream = self._checked_empty_stream(source)
+            results, device = self._results_after(stream, source, params)
             inputs.check_range(source.largest or 0.0)
             return self._start(X, results, device)
         self._check_columns(X, reset=False)
