@@ -35,14 +35,15 @@ def noisy_patterns():
 @each_metric
 @pytest.mark.parametrize(("n", "d"), [(50, 4), (500, 70)])
 def test_neighbors_are_scipys_to_the_bit(metric, n, d, asarray):
-    if type(asarray(np.ones(1))).__module__.startswith("cupy"):
-        n = 50
     X, Y = bits(n, d), bits(n // 2, d, seed=1)
     among_own = squareform(pdist(X, metric)) + np.diag(np.full(n, np.inf))
     for others, distances in ((None, among_own), (asarray(Y), cdist(X, Y, metric))):
         ids, found = map(to_host, nearest_neighbors(asarray(X), others, metric=metric))
         assert_array_equal(ids, distances.argmin(axis=1))
         assert_array_equal(found, distances.min(axis=1))
+        ids, found = map(to_host, nearest_neighbors(asarray(X), others, k=6, metric=metric))
+        assert_array_equal(ids, distances.argsort(axis=1, kind="stable")[:, :6])
+        assert_array_equal(found, np.sort(distances, axis=1)[:, :6])
 
 
 def test_jaccard_is_rounded_once():
@@ -143,6 +144,17 @@ def test_predict_saving_and_scores(metric, tmp_path):
     expected = silhouette_score(square, model.labels_, metric="precomputed")
     for rows in (X, sparse.csr_array(X)):
         assert_allclose(sampled_silhouette(rows, model.labels_, metric=metric), expected)
+
+
+@pytest.mark.parametrize("method", ["agglomerative", "finch", "birch"])
+def test_the_command(command, tmp_path, method):
+    X, classes = noisy_patterns()
+    np.savetxt(tmp_path / "bits.csv", X, "%d", ",")
+    options = ["--metric", "dice", "-k", 4, "--method", method]
+    options += [] if method == "finch" else ["--linkage", "complete"]
+    summary = command("cluster", tmp_path / "bits.csv", *options)
+    expected = silhouette_score(X, classes, metric="dice")
+    assert summary["quality"]["silhouette"] == pytest.approx(expected, abs=0.01)
 
 
 def test_dask():

@@ -132,3 +132,29 @@ def test_refusals():
         AgglomerativeClustering(metric="haversine").fit(X)
     with pytest.raises(ValueError, match="row 1 is constant"):
         linkage([[1, 2, 3], [4, 4, 4]], metric="spearman")
+
+
+@pytest.mark.parametrize("unit", [np.degrees, np.asarray])
+@pytest.mark.parametrize("method", ["agglomerative", "finch", "birch"])
+def test_the_command_reads_degrees_or_radians(command, tmp_path, unit, method):
+    X, classes = islands()
+    table, saved = tmp_path / "places.csv", tmp_path / "model"
+    np.savetxt(table, unit(X[:, ::-1]), delimiter=",", header="Lng,Lat", comments="")
+    options = ["--metric", "haversine", "-k", 3, "--method", method, "--save", saved]
+    options += [] if method == "finch" else ["--linkage", "average"]
+    assert "latitude and then a longitude" in command("cluster", table, *options)
+    summary = command("cluster", table, *options, "--columns", "Lat,Lng")
+    centers = sorted(cluster["center"] for cluster in summary["clusters"])
+    assert_allclose(centers[0], unit([-0.5, 1]), rtol=0.02)
+    expected = silhouette_score(haversine_distances(X), classes, metric="precomputed")
+    assert summary["quality"]["silhouette"] == pytest.approx(expected)
+    assert adjusted_rand_score(classes, gpuclust.load(saved).predict(unit(X))) == 1
+
+
+def test_the_command_takes_spearman(command, tmp_path):
+    X, distances = rows_and_distances("spearman")
+    np.save(tmp_path / "rows.npy", X)
+    summary = command("cluster", tmp_path / "rows.npy", "--metric", "spearman", "-k", 3)
+    labels = AgglomerativeClustering(3, metric="spearman").fit_predict(X)
+    expected = silhouette_score(distances, labels, metric="precomputed")
+    assert summary["quality"]["silhouette"] == pytest.approx(expected)

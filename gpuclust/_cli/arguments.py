@@ -29,7 +29,10 @@ def cluster_counts(text: str) -> list[int] | list[str]:
 #: Each option sets the estimator's parameter of the same name: its type, and its help.
 OPTIONS: dict[str, tuple[Any, str]] = {
     "linkage": (str.lower, "ward (the default), single, complete, average...; not for finch"),
-    "metric": (str.lower, "euclidean (the default), cosine, cityblock...; not for streaming-hac"),
+    "metric": (
+        str.lower,
+        "euclidean (the default), cosine, jaccard, haversine...; not for streaming-hac",
+    ),
     "p": (float, "the power of the minkowski metric"),
     "distance_threshold": (float, "agglomerative: merge only below this height, instead of -k"),
     "min_cluster_size": (int, "rows in smaller clusters are outliers, with the label -1"),

@@ -12,6 +12,7 @@ from gpuclust import _progress as progress
 from gpuclust._cli import checks, columns
 from gpuclust._cli.cells import CategoryEncoder
 from gpuclust._cli.features import FeatureMatrix, read_features
+from gpuclust._cli.places import units_per_radian
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._cli.scratch import Scratch
 from gpuclust._cli.table import Table
@@ -67,7 +68,12 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
     else:
         _refuse_missing(matrix, table, "Fill them with --impute median, or use --drop.")
     filled = matrix.with_preparation(Preparation(preparation.fill))
-    if args.scale in ("standard", "minmax"):
+    if metric == "haversine":
+        if encoders or args.scale not in (None, "none"):
+            raise ValueError("--scale and categories do not apply to --metric haversine.")
+        preparation.offset = [0.0, 0.0]
+        preparation.spread = [units_per_radian(filled, names)] * 2
+    elif args.scale in ("standard", "minmax"):
         offset, spread = _fit_scaler(filled, args.scale)
         # The codes of categories must stay as they are, and so must a constant column's units.
         preparation.offset = np.where(is_numeric, offset, 0.0).tolist()

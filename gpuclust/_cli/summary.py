@@ -47,6 +47,7 @@ def summarize(
         quality["silhouette"] = None if math.isnan(silhouette) else silhouette
     if metric != "precomputed":
         _add_centers_and_traits(clusters, about, data)
+    if metric not in ("precomputed", "haversine"):
         quality["variance_explained"] = _variance_explained(about)
     if matrix.classes is not None:
         quality |= _sampled_agreement(matrix.classes, labels)
