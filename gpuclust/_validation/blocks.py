@@ -16,7 +16,7 @@ from gpuclust._core.arrays import gather, namespace
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array, Device, HostArray
 from gpuclust._validation import inputs
-from gpuclust._validation.sparse import is_sparse_matrix
+from gpuclust._validation.sparse import is_sparse_matrix, on_host
 
 Result = TypeVar("Result")
 
@@ -49,6 +49,7 @@ class Blocks:
     def keep_sparse(self) -> None:
         """Read a sparse matrix as ``SparseRows``, all at once, and not in dense blocks."""
         if is_sparse_matrix(self.source):
+            self.source = on_host(self.source, "X")
             self._stays_sparse = True
             self.step = self.n
 

@@ -123,6 +123,17 @@ def _(put, folder, metric):
     return model.linkage_matrix_, model.medoids_, *scores, *labels, *new
 
 
+@route("kind of data", "hamming", "jaccard", "haversine", "spearman")
+def _(put, folder, metric):
+    rows = {"haversine": np.tanh(PLANE), "spearman": X}.get(metric, np.median(X, axis=0) < X)
+    if rows.dtype == bool:
+        rows[7] = False
+    model = FINCH(3, metric=metric).fit(put(rows))
+    trees = [linkage(put(rows), method, metric) for method in ("single", "average")]
+    labels = model.partitions_, model.labels_, reloaded(model, folder).predict(put(rows[:9]))
+    return *nearest_neighbors(put(rows), metric=metric), *trees, *labels
+
+
 @route("approximate FINCH")
 def _(put, _):
     rows = sample("noise", 400, 7) + 30 * np.eye(7)[np.arange(400) % 7]
