@@ -17,7 +17,12 @@ from gpuclust._core.cuts import cut_to_large, without_small
 from gpuclust._core.dendrogram import flat_labels, subtree_heights
 from gpuclust._core.linkages import Linkage, linkage_named
 from gpuclust._core.metrics import Metric, MetricLike
-from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
+from gpuclust._linkage.agglomerate import (
+    linkage_job,
+    takes_float32,
+    tree_of_distances,
+    tree_of_rows,
+)
 from gpuclust._linkage.graph_distances import tree_of_edges
 from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, reordered_matrix
 from gpuclust._native.pairwise import distance_matrix
@@ -96,7 +101,10 @@ def linkage(
         measure = _metric_for(how, metric, p)
         inputs.check_shape(array.shape, "y")
         job = linkage_job(array.shape[0], array.shape[1], how, measure)
-        with inputs.working_rows(array, device, measure, name="y", job=job) as rows:
+        as_is = takes_float32(how, measure) and not optimal_ordering
+        with inputs.working_rows(
+            array, device, measure, name="y", job=job, takes_float32=as_is
+        ) as rows:
             if rows.shape[0] < 2:
                 raise ValueError("y must have at least 2 rows.")
             inputs.warn_if_distances(rows)

@@ -60,7 +60,7 @@ def nearest_neighbors(
 
         return neighbors.nearest_neighbors(X, Y, measure, device, k)
     if Y is None:
-        with inputs.working_rows(X, device, measure) as rows:
+        with inputs.working_rows(X, device, measure, takes_float32=True) as rows:
             inputs.check_neighbor_count(k, rows.shape[0], None, rows)
             measure = measure.fitted(rows)
             found = nearest(from_rows(inputs.transformed(rows, measure)), None, measure, k)

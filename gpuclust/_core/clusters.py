@@ -21,7 +21,7 @@ class Clusters(NamedTuple):
     """
 
     weight: Array  # (n,)
-    mean: Array  # (n, d)
+    mean: Array  # (n, d). Rows on the host that are only read may be float32, which is exact.
     residual: Array  # (n, d), or one row of zeros that stands for all
     sse: Array  # (n,), the weighted sum of squared distances from the centre
     first_row: (
@@ -52,7 +52,7 @@ def section(clusters: Clusters, span: slice) -> Clusters:
 def subset(clusters: Clusters, ids: Array) -> Clusters:
     """Copy some clusters into arrays of their own, which merges may overwrite."""
     xp = namespace(ids)
-    mean = xp.take(clusters.mean, ids, axis=0)
+    mean = _taken_as_float64(clusters.mean, ids)
     if is_sparse(mean):  # Sparse rows hold their own residuals.
         residual = clusters.residual
     elif clusters.residual.shape[0] == 1 and clusters.mean.shape[0] > 1:
@@ -63,6 +63,12 @@ def subset(clusters: Clusters, ids: Array) -> Clusters:
         xp.take(part, ids) for part in (clusters.weight, clusters.sse, clusters.first_row)
     )
     return Clusters(weight, mean, residual, sse, first_row)
+
+
+def _taken_as_float64(rows: Array, ids: Array) -> Array:
+    xp = namespace(ids)
+    taken = xp.take(rows, ids, axis=0)
+    return taken.astype(np.float64, copy=False) if isinstance(taken, np.ndarray) else taken
 
 
 def readonly_subset(clusters: Clusters, ids: Array) -> Clusters:

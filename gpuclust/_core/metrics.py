@@ -294,6 +294,19 @@ def directions(rows: Array) -> tuple[Array, Array]:
     if is_sparse(rows):
         unit, lengths = rows.directions()
         return unit, lengths
+    n, d = rows.shape
+    if not isinstance(rows, np.ndarray):
+        return _directions(rows)
+    # A block at a time, so that the temporaries stay in cache and take no memory to speak of.
+    unit, lengths = np.empty((n, d)), np.empty(n)
+    step = max(1, 2**16 // max(d, 1))
+    for start in range(0, n, step):
+        block = slice(start, start + step)
+        unit[block], lengths[block] = _directions(rows[block].astype(np.float64, copy=False))
+    return unit, lengths
+
+
+def _directions(rows: Array) -> tuple[Array, Array]:
     xp = namespace(rows)
     # Dividing by the largest value first gives multiples of one row the very same direction.
     largest = xp.maximum(xp.max(rows, axis=1), -xp.min(rows, axis=1))

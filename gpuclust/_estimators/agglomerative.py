@@ -20,7 +20,12 @@ from gpuclust._core.distances import condensed_form
 from gpuclust._core.linkages import Linkage, linkage_named
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._estimators.base import Clusterer, FittedRows
-from gpuclust._linkage.agglomerate import linkage_job, tree_of_distances, tree_of_rows
+from gpuclust._linkage.agglomerate import (
+    linkage_job,
+    takes_float32,
+    tree_of_distances,
+    tree_of_rows,
+)
 from gpuclust._linkage.connectivity import connected_tree
 from gpuclust._linkage.graph_distances import tree_of_edges
 from gpuclust._typing import Array, Device, HostArray
@@ -147,7 +152,10 @@ class AgglomerativeClustering(Clusterer):
                 job = linkage_job(n, array.shape[1], method, metric)
                 if self.connectivity is not None:
                     job = HOST_JOB
-                with inputs.working_rows(array, self.device, metric, job=job) as rows:
+                as_is = takes_float32(method, metric) and self.connectivity is None
+                with inputs.working_rows(
+                    array, self.device, metric, job=job, takes_float32=as_is
+                ) as rows:
                     inputs.warn_if_distances(rows)
                     metric = metric.fitted(rows, inputs.weights_to_device(weight, rows))
                     tree, parts = self._build(

@@ -188,5 +188,5 @@ class _NearestRow:
 
     def _search_on(self, like: Array) -> NearestUnder:
         metric = self.fitted.metric.moved(lambda array: to_device(array, like))
-        points = as_points(from_rows(to_device(self.fitted.rows, like)), metric)
+        points = as_points(from_rows(inputs.as_float64(to_device(self.fitted.rows, like))), metric)
         return NearestUnder(points, metric)

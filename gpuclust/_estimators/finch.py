@@ -138,7 +138,8 @@ class FINCH(Clusterer):
             )
         if inputs.is_dask(X):
             return self._fit_chunks(X, metric, first_neighbors)
-        with inputs.working_rows(X, self.device, metric) as rows:
+        as_is = exact and not self.early_exit
+        with inputs.working_rows(X, self.device, metric, takes_float32=as_is) as rows:
             n, first = rows.shape[0], self._checked(first_neighbors, rows.shape[0])
             inputs.warn_if_distances(rows)
             metric = metric.fitted(rows).for_means(rows.shape[1])

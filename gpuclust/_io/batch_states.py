@@ -22,6 +22,7 @@ from gpuclust._io.shared_states import (
     restore_rows,
     rows_state,
 )
+from gpuclust._validation.inputs import as_float64
 from gpuclust._validation.sparse import check_metric
 
 
@@ -121,7 +122,7 @@ def restore_hdbscan(model: HDBSCAN, saved: Record) -> None:
 
 
 def _rows_state(fitted: FittedRows) -> State:
-    return {"rows": rows_state(fitted.rows), "metric": metric_state(fitted.metric)}
+    return {"rows": rows_state(as_float64(fitted.rows)), "metric": metric_state(fitted.metric)}
 
 
 def _restore_rows(saved: Record, d: int) -> FittedRows:

@@ -38,6 +38,11 @@ def linkage_job(n: int, d: int, method: Linkage, metric: Metric) -> Job:
     return Job(n, n, d, metric.power, searches=3.0 if by_search else 12.0)
 
 
+def takes_float32(method: Linkage, metric: Metric) -> bool:
+    """Say whether a linkage makes its own float64 copy of the rows, and so needs none made."""
+    return metric.is_angular or method.criterion.cost in REDUCIBLE
+
+
 def tree_of_rows(
     rows: Array, weight: Array | None, method: Linkage, metric: Metric, budget: int | None
 ) -> HostArray:

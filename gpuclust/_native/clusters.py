@@ -47,7 +47,7 @@ def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: Ho
     if power == 2 and d <= 4:  # The same sum, without a trip through memory.
         even = odd = 0.0
         for k in range(d):
-            gap = difference(x[k], dx[k], y[k], dy[k])
+            gap = difference(np.float64(x[k]), dx[k], y[k], dy[k])
             even, odd = odd, even + gap * gap
         return even + odd
     if power == 2 and len(a.residual) < len(a.mean) and len(b.residual) < len(b.mean):
@@ -57,12 +57,12 @@ def distance(a: Clusters, i: int, b: Clusters, j: int, power: float, scratch: Ho
         return fold(scratch, d)
     if power == 2:
         for k in range(d):
-            gap = difference(x[k], dx[k], y[k], dy[k])
+            gap = difference(np.float64(x[k]), dx[k], y[k], dy[k])
             scratch[k] = gap * gap
         return fold(scratch, d)
     largest = 0.0
     for k in range(d):
-        gap = abs(difference(x[k], dx[k], y[k], dy[k]))
+        gap = abs(difference(np.float64(x[k]), dx[k], y[k], dy[k]))
         largest = max(largest, gap)
         scratch[k] = gap if power == 1 or power == math.inf else raised(gap, power, math.sqrt)
     return largest if power == math.inf else fold(scratch, d)

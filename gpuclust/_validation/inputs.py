@@ -32,6 +32,7 @@ from gpuclust._validation.parameters import one_of as one_of
 from gpuclust._validation.parameters import real_number as real_number
 from gpuclust._validation.parameters import whole_number as whole_number
 
+FEWEST_AS_FLOAT32 = 1 << 22  # values
 MOST_ROWS = 2**31 - 1
 NO_WEIGHT = "sample_weight is zero in every row: one weight must be non-zero."
 
@@ -192,8 +193,12 @@ def working_rows(
     against: int | None = None,
     name: str = "X",
     job: Job | None = None,
+    takes_float32: bool = False,
 ) -> Iterator[Array]:
-    """Yield checked rows on the device for a job: by default, a search ``against`` so many rows."""
+    """Yield checked rows on the device for a job: by default, a search ``against`` so many rows.
+
+    They are float64, unless the job ``takes_float32`` and would be spared a large copy.
+    """
     array = as_rows(X, name)
     n, d = array.shape
     if n > MOST_ROWS:
@@ -209,12 +214,24 @@ def working_rows(
             require_copies(array, 5.5 if transforms else 4, array)
         else:
             require_copies(array, 5 if transforms else 1, array)
-        rows = as_float64(array)
+        rows = array if takes_float32 and _stays_float32(array, metric) else as_float64(array)
         largest = check_values(rows, name, whole=against is None)
         if metric is not None and not against:  # The rows will be compared with each other.
             metric.check_gap(2 * largest or math.inf)
             check_separation(rows, metric)
         yield rows
+
+
+def _stays_float32(array: Array, metric: Metric | None) -> bool:
+    """Say whether kernels can read rows as they are, and that is worth compiling them again."""
+    return (
+        type(array) is np.ndarray
+        and array.dtype == np.float32
+        and array.flags.carray
+        and array.size >= FEWEST_AS_FLOAT32
+        and metric is not None
+        and metric.name in ("euclidean", "sqeuclidean", "cosine")
+    )
 
 
 def search_job(n: int, against: int | None, d: int, metric: Metric | None = None) -> Job:
