@@ -37,7 +37,7 @@ def quality(X, result):
     """Score labels by variance explained, a tree by its mean height, and neighbours by recall."""
     X = X.astype(float, copy=False)
     if isinstance(result, tuple) and isinstance(result[0], np.ndarray):
-        return recall(X, result[0])
+        return recall(X, result[0].reshape(len(X), -1)[:, 0])
     if not isinstance(result, np.ndarray):
         return np.nan
     if result.ndim == 2:

@@ -57,6 +57,16 @@ def _batch():
     yield Case("FINCH", MNIST, jobs.first_level, {"finch-clust": peers.finch_clust}, 4)
 
 
+def _search():
+    product = {"the product": peers.whole_product}
+    for data in (MNIST, "noise 50000x128", "embeddings 30000x384"):
+        yield Case("neighbours", data, jobs.neighbors, product, 5)
+        yield Case("15 neighbours", data, jobs.k_neighbors(15), product, 3)
+        yield Case("ward", data, jobs.linkage("ward"), product, 1.25)
+    others = {"KDTree": peers.kd_tree_k(15)}
+    yield Case("15 neighbours", "noise 1000000x3", jobs.k_neighbors(15), others, 3)
+
+
 def _approximate():
     others = {
         "faiss IVF": peers.faiss_index("IVF{cells},Flat", "nprobe"),
@@ -167,5 +177,5 @@ def _interfaces():
 
 GROUPS = {
     group.__name__[1:]: {case.name: case for case in group()}
-    for group in (_batch, _approximate, _streams, _scale, _small, _interfaces, _sweep)
+    for group in (_batch, _search, _approximate, _streams, _scale, _small, _interfaces, _sweep)
 }

@@ -36,6 +36,27 @@ def faiss_knn(X):
     return _others(faiss.knn(X, X, 2)[1])
 
 
+def whole_product(X):
+    """Compute the float32 n x n product, in blocks that stay in cache, and do nothing with it.
+
+    A search built on BLAS cannot take less than half this time.
+    """
+    X, out = X.astype(np.float32), np.empty((1024, 2048), np.float32)
+    for top in range(0, len(X), 1024):
+        for left in range(0, len(X), 2048):
+            a, b = X[top : top + 1024], X[left : left + 2048]
+            np.matmul(a, b.T, out=out[: len(a), : len(b)])
+
+
+def kd_tree_k(k):
+    def search(X):
+        from scipy.spatial import KDTree
+
+        KDTree(X).query(X, k + 1, workers=-1)
+
+    return search
+
+
 def kd_tree(X):
     from scipy.spatial import KDTree
 
