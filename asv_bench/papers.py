@@ -2,8 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score, rand_score
-from sklearn.metrics import calinski_harabasz_score as calinski_harabasz
+from sklearn.metrics import normalized_mutual_info_score, rand_score
 
 from asv_bench.benchmarks.data import labelled
 from gpuclust import FINCH, Birch, StreamingHAC, cut, linkage, metrics
@@ -41,10 +40,6 @@ THESIS = {  # basic BIRCH at thresholds 0.2, 0.5 and 0.9, then the improved one,
     ("single", "seuclidean"): (54.8, 54.8, 54.8, 65.7),
     ("single", "sqeuclidean"): (54.8, 54.8, 54.8, 65.7),
 }
-LABELLED = (
-    *("iris_uci", "wine", "wdbc", "bcw_original", "abalone", "aggregation", "compound"),
-    *("mice_protein", "mnist_test", "birch1", "banking77_minilm", "outdoor_stream"),
-)
 
 
 def table(title, header, lines):
@@ -103,19 +98,6 @@ def finch():
         yield representative, model.level_sizes_, "{:.1f}, {:.1f}".format(*scores), theirs
 
 
-def level_rules():
-    scores = []
-    for X, y in map(labelled, LABELLED):
-        model = FINCH().fit(X)
-        levels = model.partitions_.T
-        ami = [adjusted_mutual_info_score(y, labels) for labels in levels]
-        rules = (metrics.sampled_silhouette, calinski_harabasz)
-        picks = (np.nanargmax([rule(X, labels) for labels in levels]) for rule in rules)
-        own = model.level_sizes_.index(model.n_clusters_)
-        scores.append([max(ami), *(ami[level] for level in (own, *picks, -1))])
-    yield [f"{mean:.3f}" for mean in np.mean(scores, axis=0)]
-
-
 if __name__ == "__main__":
     table("Streaming HAC", ("Data", "k", "Window", "Criterion", "Ours", "Paper"), streaming())
     basic = (f"Basic, T = {t}" for t in (0.2, 0.5, 0.9))
@@ -124,5 +106,3 @@ if __name__ == "__main__":
         "Improved BIRCH with Ward", ("Data", "Ours", "With one refining pass", "Thesis"), refining()
     )
     table("FINCH on MNIST", ("Representative", "Level sizes", "Our NMI", "Paper"), finch())
-    rules = "Best level", "Variance jump", "Silhouette", "Calinski-Harabasz", "Coarsest"
-    table("Rules for FINCH's default level", rules, level_rules())

@@ -194,6 +194,29 @@ def _(put, folder):
     return *results, unpickled(model).partial_fit(put(X[:20])).partitions_
 
 
+@route("choice", "AgglomerativeClustering", "FINCH", "StreamingFINCH", "Birch", "StreamingHAC")
+def _(put, folder, name):
+    model = getattr(gpuclust, name)(n_clusters="auto", min_cluster_size=3).fit(put(X))
+    other = model.cut(level=0) if "FINCH" in name else model.cut(height=9.0)
+    scores = [each.score_samples(put(X[:9] + 1)) for each in (model, reloaded(model, folder))]
+    return model.labels_, other.labels_, np.array(model.candidates_), *scores
+
+
+@route("refresh_every", "tree", "batch")
+def _(put, folder, algorithm):
+    model = Birch(algorithm=algorithm, metric="cosine", refresh_every=25)
+    for batch in np.split(X, [30, 31, 60]):
+        model.partial_fit(put(batch))
+    models = model, reloaded(model, folder), unpickled(model)
+    return model.labels_, *(each.score_samples(put(X[:9])) for each in models)
+
+
+@route("refining with outliers")
+def _(put, _):
+    rows = put(np.vstack([X, X[:1] + 1000]))
+    return [Birch(min_cluster_size=3, refine=1).fit(rows).labels_]
+
+
 @route("features")
 def _(put, _):
     features = ClusterFeatures.from_rows(put(X), put(LABELS))
@@ -223,7 +246,12 @@ def _(put, _, job):
         elif job == "Birch":
             model = Birch(algorithm="batch", threshold=2.0, refine=1)
             model.fit(chunks, sample_weight=put(WEIGHTS))
-            results = model.labels_, model.transform(chunks), model.cluster_centers_
+            results = (
+                model.labels_,
+                model.transform(chunks),
+                model.score_samples(chunks),
+                model.cluster_centers_,
+            )
         else:
             results = [StreamingHAC(4).fit(chunks).labels_]
         # Dask joins the chunks on the current device, so each is brought back alone.
