@@ -143,9 +143,9 @@ class _Neighbors:
         if not self.means_bound_costs:
             reach[:] = math.inf
         radii = np.sqrt(reach) if (reduction.power, reduction.degree) == (2, 1) else reach
-        # The balls are around means as rounded, without their residuals.
-        residual = np.abs(self.means.residual[partition.live]).sum(axis=1).max()
-        balls = Balls(self.means.mean, radii + 2 * residual)
+        # The balls are around means as rounded, so they make room for the residuals.
+        residuals = 2.0**-48 * np.abs(self.means.mean[queries]).sum(axis=1)
+        balls = Balls(self.means.mean, radii + residuals)
         lists = backend_of(self.points).cheapest_clusters(
             self.points, partition.members, queries, partition.live, reduction, self.places, balls
         )
