@@ -13,10 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from gpuclust import AgglomerativeClustering, linkage
 from gpuclust._backends import backend_of, memory
+from gpuclust._core.clusters import from_rows
+from gpuclust._core.criteria import NEAREST
 from gpuclust._core.members import Balls, Members, Reduction
 from gpuclust._linkage import reciprocal_nn
 from gpuclust._linkage.pairwise import reciprocal, stages
-from gpuclust._native.pairwise import padded
+from gpuclust._native.pairwise import halving_matrix, padded
+from gpuclust._neighbors.search import cost_matrix
 from tests.oracles import assert_same_tree, host
 from tests.samples import SHAPES, sample
 
@@ -182,6 +185,13 @@ def test_the_matrix_stays_proportional_to_the_input(monkeypatch, method, shape):
     )
     linkage(sample(shape, 8000, 8), method)
     assert sizes[0] <= 2048
+
+
+def test_the_small_matrix_counts_residuals():
+    X = sample("offset", 40, 5)
+    centres = from_rows(X)._replace(residual=1e-7 * sample("noise", 40, 5, seed=1))
+    found = halving_matrix(centres, 2.0)[:, :40]
+    assert_array_equal(np.triu(found), np.triu(cost_matrix(centres, centres, NEAREST)))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev", "minkowski"])

@@ -154,41 +154,47 @@ def distance_matrix(points: HostArray, power: float, degree: float) -> HostArray
     return mirrored(matrix) if halve else matrix
 
 
+@jitable
+def _gaps(points: Clusters, i: int, lanes: Clusters, unit: int, k: int) -> Lanes:
+    """Return one column's differences from a centre to a unit of centres."""
+    mean = load(lanes.mean, (unit, k, 0))
+    own = points.mean[as_unsigned(i), as_unsigned(k)]
+    if len(lanes.residual) == 0:
+        return mean - own
+    own_residual = points.residual[as_unsigned(i), as_unsigned(k)]
+    return difference(own, own_residual, mean, load(lanes.residual, (unit, k, 0)))
+
+
 @kernel
 def _halving_rows(
     points: Clusters,
-    means: HostArray,
-    residuals: HostArray,
+    lanes: Clusters,
     power: float,
     terms: HostArray,
     matrix: HostArray,
-    top: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Fill a band of the upper triangle. ``terms`` is (d, 16) scratch."""
+    """Fill some rows of the upper triangle. ``terms`` is (d, 16) scratch."""
     d = len(terms)
     first_half = 1
     while 2 * first_half < d:
         first_half *= 2
-    for unit in range(top // F64_LANES, len(means)):
-        for i in range(top, min(top + _BAND, len(matrix), (unit + 1) * F64_LANES)):
-            for k in range(d):
-                mean = load(means, (unit, k, 0))
-                if len(residuals):
-                    residual = load(residuals, (unit, k, 0))
-                    gap = difference(points.mean[i, k], points.residual[i, k], mean, residual)
-                else:
-                    gap = mean - points.mean[i, k]
-                store(
-                    terms, (k, 0), gap * gap if power == 2 else _accumulate(splat(0.0), gap, power)
-                )
-            width = d
-            half = first_half
-            while width > 1:
-                for k in range(width - half):
+    for unit in range(start // F64_LANES, len(lanes.mean)):
+        for i in range(start, min(stop, (unit + 1) * F64_LANES)):
+            for k in range(first_half):  # The first halving is done in registers.
+                gap = _gaps(points, i, lanes, unit, k)
+                total = gap * gap if power == 2 else _accumulate(splat(0.0), gap, power)
+                if k + first_half < d:
+                    gap = _gaps(points, i, lanes, unit, k + first_half)
+                    total = total + gap * gap if power == 2 else _accumulate(total, gap, power)
+                store(terms, (k, 0), total)
+            half = first_half // 2
+            while half:
+                for k in range(half):
                     low = load(terms, (k, 0))
                     high = load(terms, (k + half, 0))
                     store(terms, (k, 0), maximum(low, high) if power == math.inf else low + high)
-                width = half
                 half //= 2
             store(matrix, (i, unit * F64_LANES), load(terms, (0, 0)))
 
@@ -198,13 +204,14 @@ def halving_matrix(points: Clusters, power: float) -> HostArray:
     n, d = points.mean.shape
     means = as_columns(points.mean)
     residuals = as_columns(points.residual) if len(points.residual) > 1 else means[:0]
+    lanes = points._replace(mean=means, residual=residuals)
     matrix = aligned((n, padded(n)), np.float64)
 
-    def band(top: int) -> None:
+    def band(start: int, stop: int) -> None:
         terms = aligned((d, F64_LANES), np.float64)
-        _halving_rows(points, means, residuals, power, terms, matrix, top)
+        _halving_rows(points, lanes, power, terms, matrix, start, stop)
 
-    each(band, range(0, n, _BAND), n * n * d * column_cost(power) / 25)
+    in_ranges(band, n, n * n * d * column_cost(power) / 25)
     return matrix
 
 
