@@ -130,6 +130,16 @@ def test_means_of_anything_else_are_refused():
             model.set_params(metric="yule").fit(X > 0)
 
 
+def test_a_stream_refuses_other_values_before_they_enter():
+    X, classes = noisy_patterns()
+    model = Birch(n_clusters=4, metric="hamming", linkage="average", refresh_every=200)
+    model.partial_fit(X[:200]).partial_fit(X[200:])
+    for rows in (2 * X[:1], 2 * X):
+        with pytest.raises(ValueError, match="every value is 0 or 1"):
+            model.partial_fit(rows)
+    assert adjusted_rand_score(classes, model.partial_fit().predict(X)) == 1
+
+
 @each_metric
 def test_predict_saving_and_scores(metric, tmp_path):
     X, new = bits(120, 50), bits(30, 50, seed=1)

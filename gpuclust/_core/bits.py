@@ -17,6 +17,10 @@ BIT_METRICS = {"hamming": HAMMING, "dice": DICE, "jaccard": JACCARD}
 #: Stands for the squared length of a row of zeros, so that two are at distance 0, and not NaN.
 #: Adding it changes no count.
 EMPTY = 2.0**-60
+NOT_BITS = (
+    "Means have a {} distance only if every value is 0 or 1. Use X != 0, or one-hot encode "
+    "categories."
+)
 _MOST_CONVERGENTS = 36  # reaches any denominator up to ten million
 
 

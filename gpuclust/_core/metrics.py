@@ -102,6 +102,11 @@ class Metric:
         return isinstance(self.name, str) and self.name in BIT_METRICS
 
     @property
+    def restricts_values(self) -> bool:
+        """Whether rows that are summarised under it must be bits, or angles, and left unscaled."""
+        return self.is_for_bits or self.name == "haversine"
+
+    @property
     def cost(self) -> int:
         """The criterion's cost that rises with it, between points that are ``weighed``."""
         return DICE if self.n_bits and self.name != "hamming" else DISTANCE

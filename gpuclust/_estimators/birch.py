@@ -151,8 +151,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         metric = row_metric(self.metric, self.p, "Birch")
         method.check(metric)
         metric.check_for_means("Birch")
-        if metric.name == "haversine" and self.scale is not None:
-            raise ValueError("The haversine metric needs the angles as they are: use scale=None.")
+        if metric.restricts_values and self.scale is not None:
+            raise ValueError(f"The {metric.name} metric needs unscaled values: use scale=None.")
         how = inputs.one_of(self.global_clustering, "global_clustering", ("hierarchical", "kmeans"))
         return GlobalParams(
             k,

@@ -43,7 +43,7 @@ def results_after(model: "Summarising", X: Any) -> SummaryResults | None:
     if model.refresh_every is None or (rows := _plain_rows(model, X)) is None:
         return None
     last = model._results
-    if last.accepted_params != model._update_params:
+    if last.accepted_params != model._update_params or last.params.metric.restricts_values:
         return None
     n_rows = last.stream.n_rows
     if last_refresh(n_rows + len(rows), model.refresh_every) > n_rows:

@@ -1,8 +1,8 @@
 """How ``Birch`` and ``StreamingHAC`` take rows: all but the summary that these enter."""
 
 from collections.abc import Callable
-from functools import cache
-from operator import attrgetter
+from functools import cache, partial
+from operator import add, attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from gpuclust._backends.memory import require
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
 from gpuclust._birch.tree_summary import AssignmentLog
+from gpuclust._core.bits import NOT_BITS, are_bits
 from gpuclust._core.linkages import LINKAGES
+from gpuclust._core.metrics import Metric
 from gpuclust._estimators import row_by_row
 from gpuclust._estimators.summary_attributes import SummaryAttributes
 from gpuclust._estimators.summary_passes import last_batch_of, refine
@@ -87,6 +89,7 @@ class Summarising(SummaryAttributes):
         self._refresh_period()
         self._check_weights(source, params)
         self._check_whole(source, params)
+        _check_domain(source, params.metric)
         n_passes = 1 + self.compute_labels + n_refinements
         n_passes += stream.calibration.passes if stream.calibration else 0
         with progress.shown(self.verbose, type(self).__name__, n_passes * source.n, "rows"):
@@ -134,6 +137,7 @@ class Summarising(SummaryAttributes):
             return self
         source = source_of(X, sample_weight)
         self._check_weights(source, params)
+        _check_domain(source, params.metric)
         if not self._is_started:
             stream = self._checked_empty_stream(source)
             results, device = self._results_after(stream, source, params)
@@ -319,3 +323,15 @@ class Summarising(SummaryAttributes):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _check_domain(source: Source, metric: Metric) -> None:
+    """Refuse rows that are not the bits, or the places, that a metric needs, before any enters."""
+    if metric.restricts_values:
+        source.fold(partial(_checked_count, metric), add)
+
+
+def _checked_count(metric: Metric, rows: Array, _: Any) -> int:
+    if metric.is_for_bits and not are_bits(rows):
+        raise ValueError(NOT_BITS.format(metric.name))
+    return int(metric.linear(rows).shape[0])

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust._backends.devices import clusters_to_device
 from gpuclust._backends.routing import entry_point, select_device
 from gpuclust._backends.transfer import clusters_to_host
+from gpuclust._core.bits import NOT_BITS
 from gpuclust._core.candidates import Candidate, rank_cuts
 from gpuclust._core.cluster_ids import inherit_ids
 from gpuclust._core.clusters import Clusters, from_rows, renumbered, subset
@@ -59,10 +60,7 @@ def fitted_to_subclusters(metric: Metric, subclusters: Clusters) -> Metric:
     # Of all the values from 0 to 1 that have some mean, only bits have this much variance.
     of_bits = np.sum(mean * (1 - mean), axis=1)
     if np.abs(mean - 0.5).max() > 0.5 + 1e-9 or not np.allclose(sse / weight, of_bits):
-        raise ValueError(
-            f"Means have a {metric.name} distance only if every value is 0 or 1, with no scaling. "
-            "Use X != 0, or one-hot encode categories."
-        )
+        raise ValueError(NOT_BITS.format(metric.name))
     return metric.for_means(mean.shape[1])
 
 
