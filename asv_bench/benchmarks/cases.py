@@ -1,6 +1,6 @@
 """The headline jobs with their aims, and a sweep over shapes that nothing was tuned to."""
 
-from . import jobs, peers
+from . import jobs, kinds, peers
 from .data import SHAPES
 from .jobs import model
 from .peers import scikit_learn
@@ -105,6 +105,10 @@ def _on_every(step, job):
     return Timed(lambda X: ready(job, X[::step].copy()))
 
 
+def _kinds():
+    yield from kinds.cases()
+
+
 def _scale():
     small = Timed(lambda X: ready(jobs.linkage("ward"), X[: len(X) // 10]))
     yield Case("ward", "mixture 1000000x2", jobs.linkage("ward"), {"a tenth": small}, 1 / 15)
@@ -177,5 +181,15 @@ def _interfaces():
 
 GROUPS = {
     group.__name__[1:]: {case.name: case for case in group()}
-    for group in (_batch, _search, _approximate, _streams, _scale, _small, _interfaces, _sweep)
+    for group in (
+        _batch,
+        _search,
+        _approximate,
+        _streams,
+        _kinds,
+        _scale,
+        _small,
+        _interfaces,
+        _sweep,
+    )
 }

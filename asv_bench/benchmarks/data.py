@@ -71,10 +71,36 @@ def labelled(name):
     return np.where(np.isnan(X), np.nanmedian(X, axis=0), X) if np.isnan(X).any() else X, y
 
 
+def tfidf():
+    """Return the TF-IDF of Banking77's words and pairs of words."""
+    import pandas
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    if "GPUCLUST_DATA" not in os.environ:
+        raise NotImplementedError("GPUCLUST_DATA is not set")
+    table = pandas.read_csv(Path(os.environ["GPUCLUST_DATA"], "files", "banking77-train.csv"))
+    return TfidfVectorizer(ngram_range=(1, 2)).fit_transform(table.iloc[: scaled(len(table)), 0])
+
+
+def sparse(n, d):
+    """Return rows of 15 entries on average."""
+    from scipy.sparse import random_array
+
+    return random_array((scaled(n), d), density=15 / d, format="csr", rng=0)
+
+
 def rows(spec):
     """Return the rows of "mixture 20000x32", "noise 500x8 float32" or "covtype minmax"."""
     name, *rest = spec.split()
     if name in (*SHAPES, "counts", "embeddings"):
         return generated(name, *map(int, rest[0].split("x")), *rest[1:])
+    if name == "sparse":
+        return sparse(*map(int, rest[0].split("x")))
+    if rest == ["tfidf"]:
+        return tfidf()
     X = labelled(name)[0]
+    if rest and rest[0].isdigit():
+        return X[: int(rest[0])]
+    if rest == ["radians"]:
+        return np.radians(X)
     return (X - X.min(axis=0)) / np.maximum(np.ptp(X, axis=0), 1e-300) if rest else X
