@@ -123,7 +123,8 @@ def _sparse_costs(blocks: Blocks, codes: HostArray, means: HostArray, metric: Me
     """Yield each sparse row's ``d2`` to its cluster's mean, less that mean's squared length."""
     means = scoring.transform(means, metric)
     for span, rows in blocks.read("cpu"):
-        entries = scoring.transform(rows, metric).by_column().tocoo()
+        points: Array = scoring.transform(rows, metric)
+        entries = points.by_column().tocoo()
         terms = entries.data * (entries.data - 2 * means[codes[span][entries.row], entries.col])
         yield span.start, codes[span], np.bincount(entries.row, terms, len(rows))
 

@@ -11,7 +11,7 @@ from gpuclust._typing import Array, HostArray
 def to_host(array: Array) -> HostArray:
     """Return an array as NumPy, waiting for its device. Sparse rows are on the host already."""
     if is_sparse(array):
-        return array  # type: ignore[no-any-return]
+        return array
     return np.asarray(array) if isinstance(array, np.ndarray | np.generic) else _download(array)
 
 

@@ -41,7 +41,7 @@ def rows_state(rows: Array) -> Any:
 
 def restore_rows(saved: Record, name: str, n: int | None, d: int) -> Array:
     """Return dense or sparse rows, of any number if ``n`` is None."""
-    matrix = saved.fields.get(name)
+    matrix: Any = saved.fields.get(name)
     if not is_sparse_matrix(matrix):
         return saved.floats(name, (n, d))
     fits = matrix.ndim == 2 and matrix.shape[1] == d > FEW_COLUMNS and n in (None, matrix.shape[0])

@@ -46,7 +46,7 @@ def serves(metric: Metric, values: Array) -> bool:
     return metric.name in _SPARSE_METRICS or (metric.is_for_bits and are_bits(values))
 
 
-def check_metric(rows: SparseRows, metric: Metric, name: str) -> None:
+def check_metric(rows: Array, metric: Metric, name: str) -> None:
     """Refuse a metric that would make sparse rows dense, or that the sparse search lacks."""
     if not serves(metric, rows):
         raise ValueError(
