@@ -96,9 +96,9 @@ def test_a_batch_refused_by_the_first_block_loses_no_earlier_row():
 
 def test_tiny_batches_seldom_copy_the_summary(monkeypatch):
     X, copies, copy = sample("noise", 12_000, 2), [], Stream.copy
-    model = Birch(threshold=0.0, n_clusters=None).fit(X[:2000])
+    model = Birch(threshold=0.0, n_clusters=None).fit(X[:500])
     monkeypatch.setattr(Stream, "copy", lambda stream: copies.append(1) or copy(stream))
-    for row in X[2000:]:
+    for row in X[500:]:
         model.partial_fit(row[None])
     assert len(copies) == 1  # at about the 8,000th
     assert_same_summary(model, clone(model).fit(X))

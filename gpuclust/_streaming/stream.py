@@ -31,6 +31,7 @@ Summary: TypeAlias = Window | TreeSummary | BatchSummary
 FIRST_BLOCK = 4096
 #: A subcluster is dropped when it weighs less than this share of an average new row.
 FADED = 2.0**-6
+_ROWS_TO_REPAY_A_COPY = 16  # for each subcluster
 
 
 @dataclass
@@ -71,7 +72,9 @@ class Stream:
 
     def extended(self, rows: Array, weight: HostArray | None) -> "Stream":
         """Return the stream after some more rows, in amortised time in proportion to them."""
-        worth_a_copy = 0 if isinstance(self.summary, BatchSummary) else 4 * self.summary.count + 256
+        worth_a_copy = 0
+        if not isinstance(self.summary, BatchSummary):
+            worth_a_copy = _ROWS_TO_REPAY_A_COPY * self.summary.count + 256
         if self.backlog.n_rows + rows.shape[0] < max(worth_a_copy, self._next_block):
             return replace(self, backlog=self._backlog_with(rows, weight))
         twin = self.copy()
