@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust._backends.cpu.landmarks import Landmarks
 from gpuclust._backends.cpu.order import spatial_order
 from gpuclust._backends.cpu.panels import Rounding, most_levels
+from gpuclust._backends.cpu.pivots import Pivots, choose_pivots, nearest_by_pivots
 from gpuclust._backends.cpu.sweeps import PROBES, Sweeper
 from gpuclust._backends.cpu.tiles import BLOCK
 from gpuclust._backends.frame import Frame, frame_of
@@ -22,6 +23,7 @@ from gpuclust._typing import HostArray
 
 _WORTH_LONG_LISTS = 48  # columns, for float32
 _ALL_IN_REACH = 112  # points, which can all be scanned from any guess
+_WORTH_PIVOTS = 2048  # rows
 _MOST_LANDMARKS = 16384  # Their table grows with the square.
 # By the share of panels that a query's box test lets through:
 _TREE_BELOW, _SYMMETRY_ABOVE, _DENSE_ABOVE = 0.02, 0.4, 0.75
@@ -118,9 +120,15 @@ class CpuIndex(Index):
     def nearest_from_guesses(self, rows: HostArray, guesses: HostArray | None) -> HostArray | None:
         """Use the triangle inequality. Among few points, any guess will do."""
         m = len(self.targets.clusters.mean)
+        if m > _MOST_LANDMARKS or self.criterion != NEAREST:
+            return None
         if guesses is None and m <= _ALL_IN_REACH <= len(rows):
             guesses = np.zeros(len(rows), np.int64)
-        if guesses is None or m > _MOST_LANDMARKS or self.criterion != NEAREST:
+        if guesses is None:
+            if self.d <= FEW_COLUMNS or len(rows) < _WORTH_PIVOTS or self._pivots is None:
+                return None
+            return nearest_by_pivots(self._pivots, rows)
+        if self.targets.clusters.residual.any():  # Landmarks know only the means.
             return None
         return self._landmarks.confirm(rows, guesses)
 
@@ -135,6 +143,10 @@ class CpuIndex(Index):
     @cached_property
     def _landmarks(self) -> Landmarks:
         return Landmarks(self.targets.clusters.mean)
+
+    @cached_property
+    def _pivots(self) -> Pivots | None:
+        return choose_pivots(self.targets, self._frame)
 
     @cached_property
     def _slot_of(self) -> HostArray:
