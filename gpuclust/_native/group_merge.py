@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust._core.clusters import Clusters
 from gpuclust._core.criteria import MEAN
 from gpuclust._jit import kernel
-from gpuclust._native.clusters import copy_cluster, distance, pull_in
+from gpuclust._native.clusters import copy_cluster, distance, prefetch_centre, pull_in
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
 
@@ -23,9 +23,12 @@ def _merge_runs(
     last: int,
 ) -> None:
     for run in range(first, last):
-        start, size, top = starts[run], starts[run + 1] - starts[run], -1
+        start = starts[run]
+        size = starts[run + 1] - start
+        top = -1
         for done in range(1, size + 1):
             member = members[start + done - 1]
+            prefetch_centre(source, members[min(start + done + 1, len(members) - 1)])
             if done % 2:
                 top += 1
                 copy_cluster(stack, top, source, member)
@@ -36,7 +39,8 @@ def _merge_runs(
             while top and (done == size or carries % 4 == 0):
                 d2 = distance(stack, top - 1, stack, top, 2.0, scratch)
                 pull_in(stack, top - 1, stack, top, MEAN, d2)
-                top, carries = top - 1, carries // 2
+                top -= 1
+                carries //= 2
         copy_cluster(out, slots[run], stack, 0)
         out.first_row[slots[run]] = source.first_row[members[start]]
 

@@ -21,6 +21,7 @@ from gpuclust._native.group_merge import merge_runs
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
 
+_WORTH_SHARING = 1 << 21  # values
 _TINY = 100_000  # multiply-adds
 
 
@@ -157,7 +158,14 @@ def _largest(values: HostArray) -> float:
 
 def largest_magnitude(rows: HostArray) -> float:
     """Return the largest absolute value, or NaN if there is one."""
-    return _largest(rows.reshape(-1))
+    values = rows.reshape(-1)
+    if len(values) < _WORTH_SHARING:
+        return _largest(values)
+    parts: list[float] = []
+    in_ranges(
+        lambda start, stop: parts.append(_largest(values[start:stop])), len(values), len(values) / 4
+    )
+    return float(np.max(parts))
 
 
 @kernel
