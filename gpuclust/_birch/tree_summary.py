@@ -19,7 +19,7 @@ from gpuclust._typing import HostArray
 NO_CAP = 2**62
 _FULLEST = 0.55  # of the cap, after condensing
 _MERGING, _SAMPLE = 0.92, 128  # the share of a sample that can merge at the next Ward threshold
-_LEAST_GROWTH = 1 + 2.0**-6
+_LEAST_GROWTH = 2.0**-6
 
 
 class AssignmentLog:
@@ -100,33 +100,36 @@ class TreeSummary:
             start = stop
 
 
-def condensed(held: Clusters, limits: Limits) -> tuple[TreeSummary, HostArray]:
+def condensed(
+    held: Clusters, limits: Limits, acceleration: float = 1.0
+) -> tuple[TreeSummary, HostArray]:
     """Insert too many subclusters again, at a Ward threshold that leaves room below the cap.
 
-    Also returns what each became.
+    Also returns what each became. Each pass that leaves too many multiplies the threshold's least
+    growth by ``acceleration``.
     """
     room, renamed, d = len(held.first_row), held.first_row, held.mean.shape[1]
+    growth = _LEAST_GROWTH
     while True:
-        limits = limits._replace(ward_threshold=_next_ward_threshold(held, limits))
-        summary, log = (
-            TreeSummary.empty(d, limits._replace(max_subclusters=NO_CAP), room),
-            AssignmentLog(),
-        )
+        limits = limits._replace(ward_threshold=_next_ward_threshold(held, limits, growth))
+        summary = TreeSummary.empty(d, limits._replace(max_subclusters=NO_CAP), room)
+        log = AssignmentLog()
         summary.insert(held, log, limits.min_subclusters)
         renamed = log.ends(np.arange(summary.count))[renamed]
         if summary.count <= max(_FULLEST * limits.max_subclusters, limits.min_subclusters):
             return replace(summary, limits=limits), renamed
         held = summary.by_age()
+        growth = min(growth * acceleration, 1.0)
 
 
-def _next_ward_threshold(held: Clusters, limits: Limits) -> float:
+def _next_ward_threshold(held: Clusters, limits: Limits, growth: float) -> float:
     """Return a higher Ward threshold, at which most subclusters could merge with another."""
     everyone = PointSet(held, held.first_row, held.first_row)
     sample = take_points(everyone, held.first_row[:: max(1, len(held.first_row) // _SAMPLE)])
     targets = in_spatial_order(held) if held.mean.shape[1] <= FEW_COLUMNS else everyone
     costs = np.sort(search(sample, targets, Criterion(WARD)).cost)
     typical = float(costs[int(len(costs) * _MERGING)])
-    threshold = max(typical, limits.ward_threshold * _LEAST_GROWTH, 1e-300)
+    threshold = max(typical, limits.ward_threshold * (1 + growth), 1e-300)
     if not math.isfinite(threshold):  # It could rise no further, so condensing would never end.
         raise ValueError("The cost of merging subclusters overflows float64. Rescale the data.")
     return threshold

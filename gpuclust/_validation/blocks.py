@@ -53,11 +53,14 @@ class Blocks:
             self._stays_sparse = True
             self.step = self.n
 
-    def read(self, device: Device, job: Job = LIGHT_JOB) -> Iterator[tuple[slice, Array]]:
-        """Yield each block's place, and its rows as float64."""
+    def read(
+        self, device: Device, job: Job = LIGHT_JOB, multiple: int = 1
+    ) -> Iterator[tuple[slice, Array]]:
+        """Yield each block's place, and its rows as float64, in a ``multiple`` of so many rows."""
         largest = 0.0
-        for start in range(0, self.n, self.step):
-            span = slice(start, min(start + self.step, self.n))
+        step = max(multiple, self.step - self.step % multiple)
+        for start in range(0, self.n, step):
+            span = slice(start, min(start + step, self.n))
             with on_device_of(self.source):
                 block = self.source[span, :]
             if self._stays_sparse:
@@ -95,7 +98,8 @@ class Blocks:
         self, stream: Stream, device: Device, log: AssignmentLog | None = None
     ) -> Stream:
         """Feed the rows to a stream, in place, and return it."""
-        for block in self.read(device, stream.summary.job(self.n)):
+        # Whole blocks of the summary's own size enter it without a copy.
+        for block in self.read(device, stream.summary.job(self.n), stream.summary.block):
             for rows, weight in self.with_weight(*block):
                 stream.feed(rows, weight, log)
         return stream

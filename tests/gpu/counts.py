@@ -16,7 +16,7 @@ import numpy as np
 import gpuclust
 from asv_bench.benchmarks import data
 from gpuclust._backends import backend_of, self_test
-from gpuclust._birch.batch_summary import BatchSummary
+from gpuclust._birch.batch_summary import BatchSummary, block_rows
 from gpuclust._birch.cf_tree import Limits
 from gpuclust._core.clusters import empty_clusters, from_rows
 from gpuclust._linkage import reciprocal_nn
@@ -58,7 +58,11 @@ def launches_in_a_ward_round(n=600):
 
 
 def launches_for_a_birch_block(n=1024):
-    """Count a block that meets a summary, and founds some new subclusters."""
+    """Count a block that meets a summary, and founds some new subclusters.
+
+    Only the levels of merging within groups grow with the rows, at two launches each. They are
+    counted as for a block of the real size whose rows all join one subcluster.
+    """
     first, second = np.split(_on_gpu(sample("mixture", 2 * n, 32)), 2)
     summary = BatchSummary(Limits(5.5, 0.0, 50, 5000, 1000, True), empty_clusters(0, 32), n)
     summary.insert(from_rows(first))
@@ -66,7 +70,8 @@ def launches_for_a_birch_block(n=1024):
     machine.start_counting()
     summary.insert(from_rows(second))
     assert summary.count > count
-    return machine.launches.total()
+    levels = machine.launches["merge_pairs"] - 2  # The near and the far groups join in one each.
+    return machine.launches.total() + 2 * ((block_rows(32) - 1).bit_length() - levels)
 
 
 def kernels_in_the_first_use_check():
