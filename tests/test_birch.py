@@ -64,8 +64,22 @@ def test_auto_chooses_by_the_parameters_and_the_columns():
     def chosen(d, **options):
         return type(Birch(**options)._empty_stream(d).summary).__name__
 
-    assert chosen(384) == chosen(1024, threshold=0.5) == "TreeSummary"
-    assert chosen(128, max_subclusters=10_000) == "BatchSummary"
+    assert chosen(127) == chosen(1024, threshold=0.5) == "TreeSummary"
+    assert chosen(384, half_life=500) == chosen(384, max_subclusters=100) == "TreeSummary"
+    assert chosen(128) == chosen(64, max_subclusters=10_000) == "BatchSummary"
+
+
+def test_the_default_in_many_columns_does_not_depend_on_the_batches(monkeypatch):
+    monkeypatch.setattr("gpuclust._estimators.birch.block_rows", lambda d: 5000)
+    X, stream = sample("mixture", 12_000, 128), Birch(n_clusters=7)
+    for batch in np.split(X, [1, 700, 5001, 11_000]):
+        stream.partial_fit(batch)
+    model = Birch(n_clusters=7).fit(X)
+    assert_array_equal(stream.subcluster_centers_, model.subcluster_centers_)
+    nearest = cdist(X[:2000], model.subcluster_centers_).argmin(axis=1)
+    assert_array_equal(model.labels_[:2000], model.subcluster_labels_[nearest])
+    tree = Birch(n_clusters=7, algorithm="tree").fit(X)
+    assert_allclose(model.cluster_features_.sse.sum(), tree.cluster_features_.sse.sum())
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [("f4", 2**17), ("f8", 2**33)])

@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpuclust._api.neighbors import row_metric
 from gpuclust._backends.routing import LIGHT_JOB, entry_point
-from gpuclust._birch.batch_summary import BatchSummary, block_rows
+from gpuclust._birch.batch_summary import BatchSummary, block_rows, suits_batches
 from gpuclust._birch.calibration import SCALES, Calibration
 from gpuclust._birch.cf_tree import Limits
 from gpuclust._birch.tree_summary import NO_CAP, TreeSummary
@@ -22,9 +22,6 @@ from gpuclust._streaming.stream import Stream, Summary
 from gpuclust._streaming.windowed_hac import Window
 from gpuclust._typing import Array, Device
 from gpuclust._validation import cuts, inputs
-
-#: A summary this large is far beyond a core's cache, and is work for a GPU.
-_BATCH_CAP, _BATCH_COLUMNS = 5000, 64
 
 
 class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
@@ -56,7 +53,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
         Passes in which ``fit`` gives each row to the nearest cluster centre, and moves the centres.
     algorithm : {"auto", "tree", "batch"}
         Insert one row at a time into a CF-tree, on the host; or a block at a time, on any device.
-        ``"auto"`` is ``"batch"`` if ``max_subclusters`` is 5,000 or more, in 64 columns or more.
+        ``"auto"`` is ``"batch"`` for a large, capped summary: by default, from 128 columns.
     half_life : float, optional
         The number of later rows after which a row weighs half as much.
     refresh_every : int, optional
@@ -180,7 +177,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Summarising):
             cap = inputs.whole_number(self.max_subclusters, "max_subclusters", max(k, 2))
         algorithm = inputs.one_of(self.algorithm, "algorithm", ("auto", "tree", "batch"))
         limits = Limits(threshold, 0.0, branching, cap, max(k, cap // 5), balanced=cap < NO_CAP)
-        large = NO_CAP > cap >= _BATCH_CAP and d >= _BATCH_COLUMNS
+        large = suits_batches(cap, d, self._half_life())
         summary: Summary
         if algorithm == "batch" or (algorithm == "auto" and large):
             summary = BatchSummary(limits, empty_clusters(0, d), block_rows(d))
