@@ -130,6 +130,10 @@ def test_neighbours_in_blocks(either_search, monkeypatch):
     assert_spans(HDBSCAN(12).fit(X), reachabilities(X, 12))
 
 
+def test_a_core_distance_that_holds_most_rows(either_search):
+    assert_spans(HDBSCAN(5, 540).fit(BLOBS), reachabilities(BLOBS, 540))
+
+
 VARIANCES = np.array([1.0, 4.0, 0.5])
 
 

@@ -11,7 +11,7 @@ from gpuclust._core.clusters import Clusters
 from gpuclust._core.criteria import DISTANCE, Criterion
 from gpuclust._core.forest import Candidates, EdgeSearch, Forest
 from gpuclust._core.search import PointSet, is_unsettled
-from gpuclust._neighbors.k_nearest import search_k_nearest
+from gpuclust._neighbors.k_nearest import MOST_LISTED, k_least, search_k_nearest
 from gpuclust._neighbors.search import build_index, pair_costs, search_index, take_points
 from gpuclust._typing import Array
 
@@ -41,10 +41,19 @@ class _IndexSearch(EdgeSearch):
         self.proved = full(self.n, -1, self.places)
 
     def k_nearest(self, rows: slice, k: int) -> Candidates:
+        if k > 2 * MOST_LISTED:  # Lists so long outgrow a GPU's registers.
+            return self._k_nearest_by_sorting(self.places[rows], k)
         queries = self.index.targets
         if rows.stop - rows.start < self.n:
             queries = take_points(queries, self.places[rows])
         return Candidates(*search_k_nearest(self.index, queries, k))
+
+    def _k_nearest_by_sorting(self, rows: Array, k: int) -> Candidates:
+        def costs_to_others(some: slice) -> Array:
+            is_self = rows[some][:, None] == self.places
+            return self._costs(rows[some], self.xp.where(is_self, -1, self.places))
+
+        return Candidates(*k_least(costs_to_others, rows.shape[0], self.n, k, False, rows))
 
     def near_neighbors(self) -> tuple[Candidates, Array]:
         self.proved, _, shortlist = search_index(self.index, self.index.targets, _SHORT_LIST)
