@@ -51,7 +51,10 @@ def _batch():
     for method in ("centroid", "median"):
         yield from (_linkage(method, data, 6) for data in (MIXTURE, MNIST))
     yield from (_linkage("single", data, 2) for data in (MIXTURE, MNIST))
-    yield _linkage("single", "mixture 1000000x2")
+    yield _linkage("single", "mixture 1000000x2", 1.5)
+    ours = jobs.fit(model, "HDBSCAN", min_cluster_size=15)
+    for data, aim in ((MNIST, 20), (MIXTURE, 5), ("mixture 200000x5", 1.25)):
+        yield Case("HDBSCAN", data, ours, peers.hdbscans(15), aim)
     yield Case("neighbours", "noise 50000x128", jobs.neighbors, {"faiss": peers.faiss_knn}, 4)
     yield Case("neighbours", "noise 1000000x3", jobs.neighbors, {"KDTree": peers.kd_tree}, 1.5)
     yield Case("FINCH", MNIST, jobs.first_level, {"finch-clust": peers.finch_clust}, 4)

@@ -17,6 +17,7 @@ def _linkage(method, data, aim):
 
 _FIRST_NEIGHBOURS = gpu_peers.neighbors(1) | {"blocked CuPy": gpu_peers.blocked_cupy}
 _APPROXIMATE = jobs.fit(model, "FINCH", neighbors="approximate")
+_HDBSCAN = jobs.fit(model, "HDBSCAN", min_cluster_size=15)
 _BIRCH = jobs.fit(model, "Birch", n_clusters=50, max_subclusters=10_000)
 CASES = {
     case.name: case
@@ -39,6 +40,7 @@ CASES = {
             for method in ("average", "complete")
             for n, aim in ((20_000, 0.1), (100_000, 1))
         ),
+        Case("HDBSCAN", "mixture 1000000x8", _HDBSCAN, {}, 1),
         Case("StreamingFINCH, a batch", "noise 1000000x128", Timed(_one_batch), {}, 0.05),
         Case("Birch", "mixture 10000000x128 float32", _BIRCH, {}, 1.5),
         Case("approximate FINCH", "mixture 10000000x128 float32", _APPROXIMATE, {}, 10),

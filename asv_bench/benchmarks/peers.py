@@ -29,6 +29,27 @@ def quitefastmst(X):
     return np.repeat(mst_euclid(X)[0][:, None], 4, axis=1)
 
 
+def hdbscans(size):
+    """Return whole fits, and quitefastmst's tree alone. Two count neighbours without the row."""
+
+    def fit(module, **options):
+        def job(X):
+            make = importlib.import_module(module).HDBSCAN
+            return np.asarray(make(min_cluster_size=size, **options).fit_predict(X))
+
+        return job
+
+    def tree_alone(X):
+        importlib.import_module("quitefastmst").mst_euclid(X, M=size - 1)
+
+    return {
+        "hdbscan-rs": fit("hdbscan_rs"),
+        "fast_hdbscan": fit("fast_hdbscan", min_samples=size - 1),
+        "scikit-learn": fit("sklearn.cluster", copy=True, n_jobs=-1),
+        "quitefastmst": tree_alone,
+    }
+
+
 def faiss_knn(X):
     import faiss
 
