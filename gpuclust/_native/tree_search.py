@@ -14,7 +14,7 @@ from gpuclust._core.criteria import DISTANCE, Criterion, finish, pair_cost, term
 from gpuclust._core.search import SAFETY, Neighbors, PointSet, Shortlist
 from gpuclust._jit import jitable, kernel
 from gpuclust._native.box_tree import INVERSE_WEIGHT, OFFSET, WEIGHT, Tree, build, upper
-from gpuclust._native.clusters import beats, column_cost, exact_cost
+from gpuclust._native.clusters import column_cost, exact_cost
 from gpuclust._native.descent import (
     Path,
     allowed_lanes,
@@ -26,6 +26,7 @@ from gpuclust._native.descent import (
     root,
 )
 from gpuclust._native.row_search import list_nearest_rows, new_row_search, suits_row_search
+from gpuclust._native.shortlists import enlist
 from gpuclust._native.simd import F64_LANES, Lanes, fma, load, maximum, splat, sqrt
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
@@ -82,17 +83,6 @@ def widen(point: HostArray, span: HostArray) -> None:
 
 
 @jitable
-def _enlist(ids: HostArray, costs: HostArray, j: int, cost: float, first_row: HostArray) -> None:
-    place = len(ids)
-    while place and beats(cost, j, costs[place - 1], ids[place - 1], first_row):
-        place -= 1
-        if place + 1 < len(ids):
-            ids[place + 1], costs[place + 1] = ids[place], costs[place]
-    if place < len(ids):
-        ids[place], costs[place] = j, cost
-
-
-@jitable
 def descend(
     tree: Tree,
     targets: Clusters,
@@ -129,7 +119,7 @@ def descend(
                 lane = lowest_lane(lanes, bound)
                 j = tree.ids[unit * F64_LANES + lane]
                 cost = exact_cost(queries, i, targets, j, criterion, scratch)
-                _enlist(ids, costs, j, cost, targets.first_row)
+                enlist(ids, costs, j, cost, targets.first_row)
                 limit = costs[len(ids) - 1]
                 lanes = (lanes ^ (1 << lane)) & (bound <= limit)
         else:

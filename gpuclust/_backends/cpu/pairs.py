@@ -18,6 +18,7 @@ from gpuclust._native.clusters import (
     prefetch_centre,
 )
 from gpuclust._native.group_merge import merge_runs
+from gpuclust._native.shortlists import cheapest_listed
 from gpuclust._native.threads import in_ranges
 from gpuclust._typing import HostArray
 
@@ -38,19 +39,12 @@ def _cheapest(
 ) -> None:
     ids, bounds, _ = found.shortlist
     for row in range(start, stop):
-        neighbor, best = -1, math.inf
         if row + 1 < stop and len(scratch) > 8:
             prefetch_centre(a, queries[row + 1])
             prefetch_centre(b, max(ids[row + 1, 0], 0))
-        for place in range(ids.shape[1]):
-            if bounds[row, place] > best:
-                break
-            j = ids[row, place]
-            if j >= 0 and j != neighbor:
-                cost = exact_cost(a, queries[row], b, j, criterion, scratch)
-                if beats(cost, j, best, neighbor, b.first_row):
-                    neighbor, best = j, cost
-        found.neighbor[row], found.cost[row] = neighbor, best
+        found.neighbor[row], found.cost[row] = cheapest_listed(
+            a, queries[row], b, ids[row], bounds[row], criterion, scratch
+        )
 
 
 def verify(
