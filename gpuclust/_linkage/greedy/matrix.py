@@ -3,6 +3,9 @@
 Writing a column costs a cache miss for every row, so columns are never written. A row is brought
 up to date when it is read, by replaying the merges that it has missed: each update formula
 needs only two entries of that same row.
+
+Where costs tie, many clusters wait on one neighbour, and each merge sends them all searching. So
+once searches have been too many, each pair is given to its lower slot, as ``exhaustive`` explains.
 """
 
 import math
@@ -28,9 +31,11 @@ from gpuclust._core.dendrogram import Merges
 from gpuclust._core.lance_williams import centre_shift, share_of, weighted_mean
 from gpuclust._jit import NONE, jitable, kernel
 from gpuclust._linkage.greedy.queue import (
+    DEAD,
     LIVE,
     LOGGED,
     ROOT,
+    SEARCHES,
     Queue,
     check_progress,
     enter,
@@ -38,6 +43,7 @@ from gpuclust._linkage.greedy.queue import (
     is_stalled,
     logged,
     new_queue,
+    offer,
     record,
     restart,
 )
@@ -63,6 +69,8 @@ OFFSET, INVERSE_WEIGHT, WEIGHT = range(3)
 SHARE, SHIFT = range(2)
 _SLACK = 1e-12
 _COLD = 1500  # slots, from which the matrix is not in cache
+#: Searches for each slot that count as too many. Each costs more under bounds, which it verifies.
+_PATIENCE, _PATIENCE_UNDER_BOUNDS = 16, 6
 
 
 class Rows(NamedTuple):
@@ -76,7 +84,7 @@ class Rows(NamedTuple):
     replayed: HostArray  # (m,) how many merges that row reflects
     steps: HostArray  # (m, 2) each merge's Lance-Williams terms: right-hand share and shift
     terms: HostArray  # (3, padded m)
-    births: HostArray  # (padded m,) as in the queue
+    births: HostArray  # (padded m,) as in the queue; or falling, once pairs go by slot
     costs: HostArray  # (padded m,) scratch
     scratch: HostArray  # (d,)
 
@@ -182,16 +190,17 @@ def _catch_up(rows: Rows, queue: Queue, slot: int) -> None:
 
 
 @jitable
-def _nearest(rows: Rows, slot: int, fresh: bool) -> tuple[int, float]:
+def _nearest(rows: Rows, slot: int, fresh: bool, by_slot: bool) -> tuple[int, float]:
     """Return the nearest neighbour, and its cost, in a row that is up to date.
 
-    In ``fresh`` rows, nothing has merged yet. Ties go to the lower slot.
+    In ``fresh`` rows, nothing has merged yet. ``by_slot``, only higher slots count. Ties go to the
+    lower slot.
     """
     criterion = rows.criterion
     table = rows.terms
     row = rows.matrix[rows.row[slot]]
     # Where a merge can undercut, only older clusters count: they do not keep going stale.
-    older_only = rows.entries != COSTS and criterion.cost not in REDUCIBLE
+    older_only = rows.entries != COSTS and (by_slot or criterion.cost not in REDUCIBLE)
     stop = slot if fresh and older_only else len(row)
     lowest = splat(math.inf)  # each lane's lowest cost
     where = splat(0.0)  # and the start of the vector in which it was seen
@@ -249,7 +258,7 @@ def choose_all(rows: Rows, queue: Queue) -> None:
     """Start a queue afresh, with each slot's nearest neighbour in its row."""
     for slot in range(len(queue.key)):
         rows.matrix[slot, slot] = math.inf
-        queue.neighbor[slot], queue.key[slot] = _nearest(rows, slot, True)
+        queue.neighbor[slot], queue.key[slot] = _nearest(rows, slot, True, False)
     restart(queue)
 
 
@@ -284,9 +293,35 @@ def _join(rows: Rows, queue: Queue, slot: int) -> int:
         criterion.cost, weight[kept], sse[kept]
     )
     rows.replayed[kept] = step + 1
-    rows.births[kept] = queue.birth[kept]
     rows.row[freed] = -1
     return kept
+
+
+@kernel
+def _give_pairs_to_lower_slots(rows: Rows, queue: Queue) -> None:
+    """Make each slot count as younger than the higher ones, and have it search again."""
+    for slot in range(len(queue.key)):
+        rows.births[slot] = -slot
+        if queue.birth[slot] != DEAD:
+            enter(queue, slot, NONE, -math.inf)
+
+
+@kernel
+def _offer_below(rows: Rows, queue: Queue, slot: int) -> None:
+    """Give the lower slots their costs with a new cluster."""
+    clusters = rows.clusters
+    weight = clusters.weight
+    sse = clusters.sse
+    row = rows.matrix[rows.row[slot]]
+    for lower in range(slot):
+        if queue.birth[lower] == DEAD:
+            continue
+        cost = merge_cost(
+            rows.criterion.cost, row[lower], weight[lower], sse[lower], weight[slot], sse[slot]
+        )
+        if rows.entries == BOUNDS and (cost <= queue.key[lower] or row[lower] < 0):
+            cost = exact_cost(clusters, lower, clusters, slot, rows.criterion, rows.scratch)
+        offer(queue, lower, slot, cost)
 
 
 @kernel
@@ -295,12 +330,14 @@ def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
 
     Returns a slot whose row is needed and missing, or else -1.
     """
+    patience = len(queue.key) * (_PATIENCE_UNDER_BOUNDS if rows.entries == BOUNDS else _PATIENCE)
     for _ in range(steps):
         if queue.counters[LIVE] <= target or is_stalled(queue):
             break
         slot = queue.winners[ROOT]
         if rows.row[slot] < 0:
             return int(slot)
+        by_slot = rows.entries != COSTS and queue.counters[SEARCHES] >= patience
         _catch_up(rows, queue, slot)
         if is_fresh(queue, slot):
             neighbor = queue.neighbor[slot]
@@ -308,8 +345,15 @@ def merge_down(rows: Rows, queue: Queue, target: int, steps: int) -> int:
                 return int(neighbor)
             _catch_up(rows, queue, neighbor)
             slot = _join(rows, queue, slot)
-        neighbor, cost = _nearest(rows, slot, False)
+            if by_slot:
+                _offer_below(rows, queue, slot)
+            else:
+                rows.births[slot] = queue.birth[slot]
+        neighbor, cost = _nearest(rows, slot, False, by_slot)
         enter(queue, slot, neighbor, cost)
+        queue.counters[SEARCHES] += 1
+        if rows.entries != COSTS and queue.counters[SEARCHES] == patience:
+            _give_pairs_to_lower_slots(rows, queue)
     return -1
 
 
@@ -330,6 +374,7 @@ def impose(rows: Rows, queue: Queue, given: Merges) -> None:
         _catch_up(rows, queue, freed)
         enter(queue, kept, freed, 0.0)
         _join(rows, queue, kept)
+        rows.births[kept] = queue.birth[kept]
 
 
 def merge_in_matrix(

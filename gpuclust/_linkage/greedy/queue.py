@@ -1,4 +1,4 @@
-"""Each cluster's nearest neighbour, its neighbour, in a tournament tree that is repaired lazily.
+"""Each cluster's nearest neighbour, in a tournament tree that is repaired lazily.
 
 The invariant: every pair of live clusters costs at least the key of the younger one. A new
 cluster searches all the others, so a merge has no need to touch anyone else's entry. An entry
@@ -17,7 +17,7 @@ from gpuclust._typing import HostArray
 
 DEAD = -1
 ROOT = 1  # of the tournament tree: it holds the slot with the lowest key
-CLOCK, LIVE, LOGGED = range(3)
+CLOCK, LIVE, LOGGED, SEARCHES = range(4)
 OVERFLOW = "The cost of a merge is infinite or NaN in float64. Rescale the data or the weights."
 
 
@@ -30,7 +30,7 @@ class Queue(NamedTuple):
     seen: HostArray  # (m,) the neighbour's birth when it was chosen
     birth: HostArray  # (m,) the clock when the cluster was made, or DEAD
     winners: HostArray  # (2m,) the tournament tree; slot i is the leaf m + i
-    counters: HostArray  # the clock, the live clusters and the merges logged
+    counters: HostArray  # the clock, live clusters, merges logged, and searches of one cluster
     log: Merges
 
 
@@ -44,7 +44,7 @@ def new_queue(first_row: HostArray, keys: HostArray) -> Queue:
         seen=np.empty(m, np.int64),
         birth=np.empty(m, np.int64),
         winners=np.empty(2 * m, np.int64),
-        counters=np.empty(3, np.int64),
+        counters=np.empty(4, np.int64),
         log=empty_merges(m),
     )
     restart(queue)
@@ -79,6 +79,7 @@ def restart(queue: Queue) -> None:
     queue.counters[CLOCK] = m
     queue.counters[LIVE] = m
     queue.counters[LOGGED] = 0
+    queue.counters[SEARCHES] = 0
     for slot in range(m):
         queue.winners[m + slot] = slot
         queue.birth[slot] = slot
@@ -107,6 +108,14 @@ def is_fresh(queue: Queue, slot: int) -> bool:
     """Say whether a cluster's entry is a pair that can merge now."""
     neighbor = queue.neighbor[slot]
     return bool(neighbor >= 0 and queue.birth[neighbor] == queue.seen[slot])
+
+
+@jitable
+def offer(queue: Queue, slot: int, other: int, cost: float) -> None:
+    """Make another cluster the neighbour, if it wins. Slots stand in order of first row."""
+    key = queue.key[slot]
+    if cost < key or (cost == key and other < queue.neighbor[slot] and is_fresh(queue, slot)):
+        enter(queue, slot, other, cost)
 
 
 @jitable
