@@ -21,22 +21,29 @@ from gpuclust._typing import Array
 #: With this few clusters left, a round costs more than finishing one merge at a time.
 FEW = 512
 _PATIENCE = 4
+#: Clusters that may lose their neighbour: for each merge, and for each cluster at the start.
+_ORPHANS_A_MERGE, _ORPHANS_A_CLUSTER = 16, 8
 
 
 class StallDetector:
     """Notices when rounds stop paying, as on a chain or around a hub.
 
-    It counts only merges, so every backend stops at the same round. Each round that it lets pass
-    removes a fixed share of the clusters, which keeps the total work quadratic at worst.
+    It counts only merges and the clusters that they leave without a neighbour, so every backend
+    stops at the same round. Only those clusters search again, and it allows a fixed number of them
+    for each row, which keeps the total work quadratic at worst.
     """
 
     def __init__(self, one_in: int) -> None:
         self.one_in, self.slow = one_in, 0
+        self.allowance: int | None = None  # orphans
 
-    def keeps_up(self, merged: int, live: int) -> bool:
+    def keeps_up(self, merged: int, live: int, orphans: int = 0) -> bool:
         """Record a round, and say whether another should follow."""
+        if self.allowance is None:
+            self.allowance = _ORPHANS_A_CLUSTER * live
+        self.allowance += _ORPHANS_A_MERGE * merged - orphans
         self.slow = self.slow + 1 if merged < max(min(8, FEW / 64), live / self.one_in) else 0
-        return live > FEW and merged > 0 and self.slow < _PATIENCE
+        return live > FEW and merged > 0 and self.slow < _PATIENCE and self.allowance >= 0
 
 
 def merge_in_rounds(
@@ -68,7 +75,7 @@ def merge_in_rounds(
         log.append((kept, absorbed, gather(found.cost, pairs)))
         progress.advance(pairs.shape[0])
         remaining = gather(ids, survivors)
-        if not pace.keeps_up(pairs.shape[0], survivors.shape[0]):
+        if not pace.keeps_up(pairs.shape[0], survivors.shape[0], orphans.shape[0]):
             break
 
         # A merged cluster costs no less than its cheaper half did, so bounds outlive merges:
