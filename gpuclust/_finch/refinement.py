@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpuclust import _progress as progress
 from gpuclust._backends.memory import require
 from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
 from gpuclust._core.arrays import gather, is_sparse, namespace
@@ -21,6 +22,8 @@ from gpuclust._neighbors.groups import (
     consecutive_labels,
 )
 from gpuclust._typing import Array, HostArray
+
+_BAND = 128  # rows of distances that are computed in one call
 
 
 def refined(
@@ -101,17 +104,43 @@ def _closest_merges(clusters: Clusters, k: int, metric: Metric) -> Merges:
 
 
 def _by_scipy(clusters: Clusters, k: int, metric: Metric) -> Merges:
+    """Merge the closest means until ``k`` are left, by Müllner's generic algorithm.
+
+    Each cluster's key is a lower bound on its distance to the later ones.
+    """
     weight, mean, m = clusters.weight, clusters.mean, len(clusters.weight)
     require(8 * m * m, None, f"Refining {m:,} clusters under the metric {metric.name!r}")
-    gaps, merges = metric.between(mean, mean), empty_merges(m - k)
-    np.fill_diagonal(gaps, np.inf)
+    gaps = np.empty((m, m))  # Only entries above the diagonal are read.
+    for top in range(0, m, _BAND):
+        gaps[top : top + _BAND, top:] = metric.between(mean[top : top + _BAND], mean[top:])
+    keys = np.array([gaps[a, a + 1 :].min(initial=np.inf) for a in range(m)])
+    live = np.arange(m)
+    merges = empty_merges(m - k)
     for step in range(m - k):
-        a, b = sorted(divmod(int(gaps.argmin()), m))
+        a, b = _closest(gaps, keys, live)
         merges.left[step], merges.right[step] = a, b
         mean[a] += (mean[b] - mean[a]) * (weight[b] / (weight[a] + weight[b]))
         weight[a] += weight[b]
-        gaps[b] = gaps[:, b] = np.inf
-        gaps[a] = gaps[:, a] = np.where(
-            np.isinf(gaps[a]), np.inf, metric.between(mean[a : a + 1], mean)[0]
-        )
+        live = live[live != b]
+        keys[b] = np.inf
+        to_merged = metric.between(mean[a : a + 1], mean[live])[0]
+        place = int(np.searchsorted(live, a))
+        earlier, later = live[:place], live[place + 1 :]
+        gaps[earlier, a] = to_merged[:place]
+        gaps[a, later] = to_merged[place + 1 :]
+        keys[earlier] = np.minimum(keys[earlier], to_merged[:place])
+        keys[a] = to_merged[place + 1 :].min(initial=np.inf)
+        progress.pulse()
     return merges
+
+
+def _closest(gaps: HostArray, keys: HostArray, live: HostArray) -> tuple[int, int]:
+    """Return the closest live pair, with ties to the lowest, raising stale keys on the way."""
+    while True:
+        a = int(keys.argmin())
+        later = live[np.searchsorted(live, a) + 1 :]
+        row = gaps[a, later]
+        nearest = row.min(initial=np.inf)
+        if nearest == keys[a]:
+            return a, int(later[row.argmin()])
+        keys[a] = nearest
