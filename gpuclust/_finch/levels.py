@@ -83,16 +83,22 @@ def levels_of(
     clusters = centres = rows
     points = originals = steps.points(rows)
     levels: list[Level] = []
+    unmeasured = None
     while count > 1:
         link = steps.links(points) if levels or first is None else first
         if early_exit:
             # The authors' code counts a mutual link twice.
             lengths, mutual = steps.gaps(points, points, link), gather(link, link) == own[:count]
             lengths = xp.where(mutual, 2 * lengths, lengths)
-            if levels:
+            needed = float(to_host(xp.max(lengths)))
+            if not levels:
+                longest, unmeasured = needed, link
+            elif needed > longest:
+                # Siblings count as linked too. They are many around a hub, so measure them late.
+                if unmeasured is not None:
+                    longest = max(longest, steps.widest(originals, unmeasured))
+                    unmeasured = None
                 link = xp.where(lengths > longest, own[:count], link)
-            else:
-                longest = max(float(to_host(xp.max(lengths))), steps.widest(points, link))
         parent, leaders = consecutive_labels(connected_components(link))
         merged, count = count - leaders.shape[0], leaders.shape[0]
         progress.advance(merged)
