@@ -57,7 +57,8 @@ def strict():
 def large_routes(monkeypatch):
     """Send small inputs down the routes that large ones take, in many blocks."""
     monkeypatch.setattr(reciprocal_nn, "FEW", 4)
-    monkeypatch.setattr(features, "_SMALL", 0)
+    monkeypatch.setattr(features, "SMALL", 0)
+    monkeypatch.setattr(features, "_WORTH_BATCHES", 2e-7)
     monkeypatch.setattr(stages, "SMALL", 0)
     monkeypatch.setattr(stages, "matrix_size", lambda n, d, criterion: max(n // 8, 1))
     monkeypatch.setattr(_backends, "HOST_BLOCK", 1 << 14)

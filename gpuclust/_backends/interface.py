@@ -3,6 +3,7 @@
 A primitive that updates an array returns the result, and may have used up its argument.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
@@ -51,6 +52,10 @@ class Index(ABC):
         The upper bound is for the targets.
         """
         return None
+
+    def seconds_for_one_query(self) -> float:
+        """Estimate the time to take in a few merges and answer one query, if that is ever quick."""
+        return math.inf
 
     def nearest_from_guesses(self, rows: Array, guesses: Array | None) -> Array | None:
         """Return each row's nearest target, or -1 where unsure, if there is a quick way to.

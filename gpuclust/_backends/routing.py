@@ -31,6 +31,7 @@ _SECONDS_A_DIFFERENCE = 1e-10  # under the others
 _SECONDS_A_PRUNED_COLUMN = 2e-7  # one column of one query, in few columns
 _GPU_SHARE = 0.25  # of the CPU's time
 _BYTES_A_SECOND = 5e9
+_SECONDS_A_TRIP = 1e-3
 #: Starting CUDA, and compiling and checking the kernels; and later, compiling another variant.
 _COLD_SECONDS, _WARM_SECONDS = 15.0, 0.5
 _COPIES = 6  # of the rows as float64, which must fit on the card
@@ -45,6 +46,7 @@ class Job(NamedTuple):
     power: float = 2.0
     searches: float = 1.0  # how many times every query is searched, all told
     needs_host: bool = False  # whether it is sequential, or calls a library of the host's
+    trips: float = 0.0  # small searches that the host waits for, for each query
 
     @property
     def gain(self) -> float:
@@ -55,7 +57,8 @@ class Job(NamedTuple):
             column = _SECONDS_A_PRUNED_COLUMN
         threads = int(vars(numba.config)["NUMBA_NUM_THREADS"])
         on_cpu = self.searches * self.queries * self.columns * column / threads
-        return on_cpu * (1 - _GPU_SHARE) - 8 * self.queries * self.columns / _BYTES_A_SECOND
+        transfer = 8 * self.columns / _BYTES_A_SECOND + self.trips * _SECONDS_A_TRIP
+        return on_cpu * (1 - _GPU_SHARE) - self.queries * transfer
 
 
 #: A job that is too light to move for, and one that only the host can do.

@@ -19,7 +19,8 @@ from gpuclust._linkage.boruvka import spanning_tree
 from gpuclust._linkage.boruvka_matrix import single_linkage
 from gpuclust._linkage.by_matrix import merge_by_distances, merge_sparse_means
 from gpuclust._linkage.condensed import matrix_bytes, merge_condensed, row_starts
-from gpuclust._linkage.greedy.features import merge_greedily
+from gpuclust._linkage.greedy.exhaustive import is_tied
+from gpuclust._linkage.greedy.features import greedy_job, merge_greedily
 from gpuclust._linkage.pairwise.stages import merge_rows
 from gpuclust._native.pairwise import halving_matrix
 from gpuclust._neighbors.by_metric import check_separation, nearest_costs, weighed
@@ -31,8 +32,10 @@ from gpuclust._typing import Array, HostArray
 def linkage_job(n: int, d: int, method: Linkage, metric: Metric) -> Job:
     """Return what it takes to build the tree over ``n`` rows, for choosing a device."""
     one_at_a_time = method.on_means and method.criterion.cost not in REDUCIBLE
-    if not metric.may_be_searchable or one_at_a_time or n <= reciprocal_nn.FEW:
+    if not metric.may_be_searchable or n <= reciprocal_nn.FEW:
         return HOST_JOB
+    if one_at_a_time:
+        return greedy_job(n, d, method.criterion)
     by_search = method.on_means or method.name == "single" or metric.power != 2
     # The others compute every distance in float64, which takes as long as many filtered searches.
     return Job(n, n, d, metric.power, searches=3.0 if by_search else 12.0)
@@ -185,15 +188,14 @@ def merge_means(
 ) -> Merges:
     """Return merges of ``clusters[ids]``, with all those that greedily leave ``enough``."""
     parts = []
-    if method.criterion.cost in REDUCIBLE and ids.shape[0] > reciprocal_nn.FEW:
+    suits_rounds = method.criterion.cost in REDUCIBLE and ids.shape[0] > reciprocal_nn.FEW
+    if suits_rounds and not is_tied(clusters, ids, method.criterion):
         merges, clusters = reciprocal_nn.merge_in_rounds(clusters, ids, method.criterion)
         parts, enough = [merges], 1  # Rounds run ahead of the greedy order.
     else:
         clusters = subset(clusters, ids)
     merge_rest = merge_sparse_means if is_sparse(clusters.mean) else merge_greedily
-    return concatenate_merges(
-        [*parts, merge_rest(clusters_to_host(clusters), method.criterion, enough, budget)]
-    )
+    return concatenate_merges([*parts, merge_rest(clusters, method.criterion, enough, budget)])
 
 
 def _single(points: Clusters, ids: Array, metric: Metric) -> Merges:

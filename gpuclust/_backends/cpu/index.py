@@ -106,6 +106,10 @@ class CpuIndex(Index):
         vars(self).pop("_tree", None)
         return self
 
+    def seconds_for_one_query(self) -> float:
+        """Count the calls, and one sweep if the panels are there."""
+        return 2e-4 + 2e-11 * len(self.targets.ids) * self.d if self.sweepers else math.inf
+
     def regrouped(self, groups: HostArray) -> Index:
         """Update in place."""
         self.targets = self.slots = self.targets._replace(groups=groups)

@@ -128,6 +128,10 @@ class CudaIndex(Index):
             index.frame = self.frame
         return index
 
+    def seconds_for_one_query(self) -> float:
+        """Assume that launches and waits are all of it."""
+        return 2e-3
+
     def regrouped(self, groups: Array) -> Index:
         """Update in place."""
         self.targets = self.targets._replace(groups=groups)
