@@ -49,7 +49,9 @@ def _batch():
     others = {"SciPy": peers.scipy_linkage("average", optimal_ordering=True)}
     yield Case("average, optimal ordering", "mixture 2000x8", ours, others, 10)
     for method in ("centroid", "median"):
-        yield from (_linkage(method, data, 6) for data in (MIXTURE, MNIST))
+        yield from (_linkage(method, data, 6) for data in (MIXTURE, MNIST, "noise 20000x32"))
+    for method in ("ward", "centroid"):
+        yield from (_linkage(method, data) for data in ("simplex 500x1000", "onehot 4000x300"))
     yield from (_linkage("single", data, 2) for data in (MIXTURE, MNIST))
     yield _linkage("single", "mixture 1000000x2", 1.5)
     ours = jobs.fit(model, "HDBSCAN", min_cluster_size=15)

@@ -27,6 +27,10 @@ def generated(shape, n, d, dtype="float64"):
         X = X[rng.integers(n // 10, size=n)]
     elif shape == "grid":
         X = rng.integers(max(2, round(n ** (1 / d))), size=(n, d))
+    elif shape == "onehot":  # three categories, with a third of the columns each
+        X = np.eye(d // 3)[rng.integers(d // 3, size=(n, 3))].reshape(n, -1)
+    elif shape == "simplex":
+        X = np.eye(n, d)
     elif shape == "chain":
         X = np.arange(n)[:, None] ** 1.5 * X[0]
     elif shape == "counts":
@@ -92,7 +96,7 @@ def sparse(n, d):
 def rows(spec):
     """Return the rows of "mixture 20000x32", "noise 500x8 float32" or "covtype minmax"."""
     name, *rest = spec.split()
-    if name in (*SHAPES, "counts", "embeddings"):
+    if name in (*SHAPES, "counts", "embeddings", "onehot", "simplex"):
         return generated(name, *map(int, rest[0].split("x")), *rest[1:])
     if name == "sparse":
         return sparse(*map(int, rest[0].split("x")))
