@@ -1,7 +1,7 @@
 """On a machine with a GPU: run the GPU tests, and then time the GPU cases.
 
-It needs only NumPy, SciPy, scikit-learn, numba, CuPy, Triton, array-api-compat, lazy-loader and
-pytest.
+It needs only NumPy, SciPy, scikit-learn, numba, CuPy, Triton, array-api-compat, lazy-loader,
+psutil and pytest.
 """
 
 import subprocess

@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_A_BARE_MACHINE = """
 import sys
 from importlib.machinery import PathFinder
-absent = "asv hypothesis psutil tqdm pyarrow pandas dask distributed matplotlib".split()
+absent = "asv hypothesis tqdm pyarrow pandas dask distributed matplotlib".split()
 class Finder(PathFinder):
     @classmethod
     def find_spec(cls, name, *rest):

@@ -18,23 +18,17 @@ def free_bytes(like: Array = None) -> int:
         import cupy
 
         return int(like.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
-    if sys.platform != "linux":
-        import psutil
+    import psutil
 
-        return int(psutil.virtual_memory().available)
-    import resource
-
-    limits, cap = [_bytes("meminfo", "MemAvailable")], resource.getrlimit(resource.RLIMIT_AS)[0]
-    if cap != resource.RLIM_INFINITY:
-        limits.append(cap - _bytes("self/status", "VmSize"))
-    with contextlib.suppress(OSError, ValueError):  # No container, or one with no limit.
-        limits.append(int(_CONTAINER_LIMIT.read_text()) - _bytes("self/status", "VmRSS"))
-    return max(0, min(limits))
-
-
-def _bytes(file: str, field: str) -> int:
-    words = Path("/proc", file).read_text().split()
-    return 1024 * int(words[words.index(f"{field}:") + 1])
+    process = psutil.Process()
+    limits = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - process.memory_info().vms)
+        with contextlib.suppress(OSError, ValueError):  # No container, or one with no limit.
+            limits.append(int(_CONTAINER_LIMIT.read_text()) - process.memory_info().rss)
+    return max(0, int(min(limits)))
 
 
 def allowance(needed: int, budget: int | None, share: float, like: Array = None) -> int:
