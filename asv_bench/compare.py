@@ -1,14 +1,17 @@
 """Print our time, memory and quality beside the fastest peer's, as Markdown.
 
 Each contender runs in a forked process of its own, after a warm-up on the first rows. It needs
-Linux, whose figures for memory it reads.
+Linux, whose figures for memory it reads. The sweep ends with a range for each method.
 """
 
 import argparse
 import contextlib
 import importlib
 import multiprocessing
+import os
 import re
+import statistics
+import sys
 import threading
 import time
 import warnings
@@ -22,9 +25,11 @@ import gpuclust
 from asv_bench.benchmarks.cases import GROUPS
 from asv_bench.benchmarks.data import rows
 from asv_bench.benchmarks.peers import recall
-from asv_bench.benchmarks.timed import Timed, ready
+from asv_bench.benchmarks.timed import Case, Timed, ready
 
 _PATIENCE = 600  # seconds
+#: Where a machine sets these, they slow NumPy's OpenBLAS. faiss has an older one, which they help.
+_BLAS_SETTINGS = {"OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"}
 
 
 class Outcome(NamedTuple):
@@ -70,7 +75,8 @@ def _with_peak(run):
     return seconds, max(*peaks, _status("self", "VmHWM") - before), result
 
 
-def _measure(job, X, pipe):
+def _measure(job, X, environment, pipe):
+    os.environ.update(environment)
     warnings.simplefilter("ignore")
     try:
         if not isinstance(job, Timed):
@@ -78,7 +84,7 @@ def _measure(job, X, pipe):
         run = ready(job, X)
         best, memory, result = _with_peak(run)
         spent, repeats = best, 0
-        while (spent < 0.3 and repeats < 50) or (spent < 3.5 and repeats < 2):
+        while (spent < 0.3 and repeats < 50) or (spent < 1.2 and repeats < 2):
             start = time.perf_counter()
             run()
             seconds = time.perf_counter() - start
@@ -92,11 +98,11 @@ def _measure(job, X, pipe):
                 process.kill()
 
 
-def measured(job, X):
+def measured(job, X, environment=()):
     """Return how a job went, or None if it is not installed, fails or takes too long."""
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_measure, args=(job, X, theirs))
+    process = context.Process(target=_measure, args=(job, X, environment, theirs))
     process.start()
     theirs.close()
     try:
@@ -124,39 +130,91 @@ def _duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
 
 
-def line(case, X):
+class Comparison(NamedTuple):
+    case: Case
+    ours: Outcome | None
+    peer: str | None = None
+    theirs: Outcome | None = None
+
+    @property
+    def ratio(self):
+        return self.theirs.seconds / self.ours.seconds
+
+
+def compared(case, X):
+    """Time our way, and each peer's under the BLAS setting that suits it; keep the fastest peer."""
     ours = measured(case.ours, X)
+    others = [
+        (outcome, name)
+        for name, job in case.peers.items()
+        for environment in ({}, _BLAS_SETTINGS)[: 2 if name.startswith("faiss") else 1]
+        if ours and (outcome := measured(job, X, environment))
+    ]
+    theirs, peer = min(others, default=(None, None))
+    return Comparison(case, ours, peer, theirs)
+
+
+def line(comparison, with_aim):
+    case, ours, peer, theirs = comparison
+    data = "" if case.data.endswith(" 2x2") else case.data  # Dask's jobs make their own rows.
     if ours is None:
-        return f"| {case.job} | {case.data} | failed | | | | | |"
-    others = {name: got for name, job in case.peers.items() if (got := measured(job, X))}
-    peer = min(others, key=others.get, default=None)
-    both, cells = [ours], [case.job, case.data * (X.size > 4), _duration(ours.seconds), "", "", ""]
+        return f"| {case.job} | {data} | failed | | | | |"
+    both, cells = [ours], [case.job, data, _duration(ours.seconds), "", ""]
     if peer:
-        both.append(others[peer])
-        ratio = others[peer].seconds / ours.seconds
-        aim = f"{case.aim:.2g}" + " (missed)" * (ratio < case.aim)
-        cells[3:] = f"{peer}, {_duration(others[peer].seconds)}", f"{ratio:.3g}", aim
+        both.append(theirs)
+        ratio = f"{comparison.ratio:.3g}" + f" (aim {case.aim:.3g})" * with_aim
+        cells[3:] = f"{peer}, {_duration(theirs.seconds)}", ratio
     cells.append(" / ".join(f"{got.memory / 1e6:,.0f}" for got in both))
     cells.append(" / ".join(f"{got.quality:.4g}" for got in both if not np.isnan(got.quality)))
     return f"| {' | '.join(cells)} |"
+
+
+def ranges(comparisons):
+    """Yield a line for each job, with the range of its ratios and its worst cases."""
+    yield "| Job | Peer | Inputs | Least | Median | Most | Worst cases |"
+    yield "|---|---|--:|--:|--:|--:|---|"
+    for job in dict.fromkeys(each.case.job for each in comparisons):
+        own = [each for each in comparisons if each.case.job == job and each.peer]
+        own.sort(key=lambda each: each.ratio)
+        if own:
+            ratios = [each.ratio for each in own]
+            peers = ", ".join(sorted({each.peer.split()[0] for each in own}))
+            worst = "; ".join(
+                f"{each.case.data}: {each.ratio:.2g} ({_duration(each.ours.seconds)})"
+                for each in own[:3]
+            )
+            spread = (
+                f"{value:.3g}" for value in (ratios[0], statistics.median(ratios), ratios[-1])
+            )
+            yield f"| {' | '.join([job, peers, str(len(own)), *spread, worst])} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default, all")
     parser.add_argument("--only", default="", help="a pattern for the cases' names")
+    parser.add_argument("--aims", action="store_true", help="show the ratio that each case aims at")
     args = parser.parse_args()
+    if _BLAS_SETTINGS.keys() & os.environ.keys():  # NumPy has read them already.
+        environment = {
+            name: text for name, text in os.environ.items() if name not in _BLAS_SETTINGS
+        }
+        os.execve(sys.executable, sys.orig_argv, environment)
     warm_up()
     for group in args.groups or GROUPS:
         print(f"\n### {group.capitalize()}\n")
-        print("| Job | Data | Ours | Fastest peer | Ratio | Aim | Added MB | Quality |")
-        print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
+        print("| Job | Data | Ours | Fastest peer | Ratio | Added MB | Quality |")
+        print("|---|---|--:|--:|--:|--:|--:|", flush=True)
+        comparisons = []
         for name, case in GROUPS[group].items():
             if re.search(args.only, name):
                 try:
-                    print(line(case, rows(case.data)), flush=True)
+                    comparisons.append(compared(case, rows(case.data)))
+                    print(line(comparisons[-1], args.aims), flush=True)
                 except NotImplementedError as reason:
-                    print(f"| {case.job} | {case.data} | {reason} | | | | | |")
+                    print(f"| {case.job} | {case.data} | {reason} | | | | |")
+        if group == "sweep":
+            print("", *ranges(comparisons), sep="\n")
 
 
 if __name__ == "__main__":
