@@ -174,7 +174,7 @@ class CpuIndex(Index):
         share, candidates = sweeper.probe(queries, upper_bound)
         if sweeper.rounding.levels and not self._integers_repay(share, candidates):
             self.tries_integers = False
-            del self.sweepers["integers"]
+            self.sweepers.pop("integers", None)  # Threads may share an index.
             if share >= _TREE_BELOW:
                 sweeper = self._floats()
         if upper_bound is None:
@@ -196,7 +196,7 @@ class CpuIndex(Index):
                 return None
             rounding = Rounding(self._frame, self.criterion.cost, levels, max(2.5 * move, 2.0**-12))
             self.sweepers["integers"] = self._packed(rounding)
-        return self.sweepers["integers"] if self.tries_integers else None
+        return self.sweepers.get("integers") if self.tries_integers else None
 
     def _floats(self) -> Sweeper:
         if "floats" not in self.sweepers:
