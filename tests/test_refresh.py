@@ -121,6 +121,7 @@ def test_fit_and_an_empty_call_take_the_step_at_once():
     model = clone(MODELS["tree"]).fit(X[:200]).partial_fit(X[200:210])
     assert_equal(readings(model), readings(as_of(model, 200)))
     assert model.set_params(n_clusters=3).partial_fit(X[210:220]).n_clusters_ == 5
+    assert_array_equal(model.labels_, model.predict(X[210:220]))
     assert_equal(readings(model.cut(3)), readings(as_of(model, 200)))
     assert_equal(readings(model.partial_fit()), readings(as_of(model, 220)))
     assert_array_equal(model.labels_, model.predict(X[210:220]))

@@ -21,7 +21,7 @@ from gpuclust._validation import cuts, inputs
 
 
 class LastBatch(NamedTuple):
-    """What ``labels_`` is made from: one of these, or none if there are no labels."""
+    """What ``labels_`` is made from. All are None if there are no labels."""
 
     rows: HostArray | None = None  # of a small batch
     chunks: Any = None  # of a Dask collection
@@ -127,9 +127,11 @@ class SummaryResults(LazyResults):
                 clustering.stream = clustering.stream.on_host()
 
     def nearest_subclusters(self) -> HostArray | None:
-        """Return those of the last batch's rows, which are then no longer kept."""
-        if self.last_batch.rows is not None:
-            self.last_batch = LastBatch(nearest=self.finder.label(self.last_batch.rows))
+        """Return those of the last batch's rows, which are then kept only for a later refresh."""
+        rows = self.last_batch.rows
+        if rows is not None and self.last_batch.nearest is None:
+            kept = None if self.snapshot is None else rows
+            self.last_batch = LastBatch(rows=kept, nearest=self.finder.label(rows))
         return self.last_batch.nearest
 
     @cached_property
