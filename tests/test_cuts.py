@@ -264,6 +264,12 @@ def test_auto_under_other_metrics_and_with_a_subcluster_for_each_cluster():
     assert_same_partition(Birch(n_clusters="auto", threshold=5.0).fit(X).labels_, y)
 
 
+def test_a_windows_latest_rows_do_not_flatter_its_subclusters():
+    X = np.random.default_rng(0).normal(size=(20_240, 2))
+    X[::2] += [4, 0]
+    assert StreamingHAC("auto").fit(X).n_clusters_ == 2
+
+
 def test_auto_does_more_than_set_a_stray_apart():
     X, y = with_strays(*blobs(3, 100))
     labels = AgglomerativeClustering("auto", linkage="average").fit(X).labels_

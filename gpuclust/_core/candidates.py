@@ -16,6 +16,7 @@ from gpuclust._typing import HostArray
 
 N_CANDIDATES = 5
 _N_PEAKS = 3  # places kept for local maxima, so that the best one's neighbours do not take all
+_NEARLY_ALL = 0.9  # of a cluster's mass
 
 
 class Candidate(NamedTuple):
@@ -67,7 +68,11 @@ def cut_scores(
     n = len(matrix) + 1
     children = matrix[:, :2].astype(np.int64)
     heights = subtree_heights(matrix)
-    formed = np.append(np.zeros(n) if leaf_heights is None else leaf_heights, heights)
+    formed = np.append(np.zeros(n), heights)
+    if leaf_heights is not None:
+        # A subcluster that takes in a few rows has not formed anew, however low that merge is.
+        is_one_leaf = _greatest_below(matrix, masses[:n]) > _NEARLY_ALL * masses
+        formed = np.maximum(formed, np.where(is_one_leaf, _greatest_below(matrix, leaf_heights), 0))
     merged = np.zeros(2 * n - 1)
     merged[children] = heights[:, None]
     counted = (formed < merged) & is_large(masses, min_size or 0)
@@ -77,6 +82,14 @@ def cut_scores(
     gained = lasting[children].sum(axis=1) - lasting[n:]
     scores: HostArray = np.cumsum(np.append(0.0, gained[::-1])) / masses[-1]
     return scores.round(12)  # So that the order of a sum breaks no tie.
+
+
+def _greatest_below(matrix: HostArray, values: HostArray) -> HostArray:
+    """Return, for each node, the greatest of its leaves' values, which are not negative."""
+    padded = np.append(values, np.zeros(len(matrix)))
+    marked = matrix.copy()
+    marked[:, 2] = padded[matrix[:, :2].astype(np.int64)].max(axis=1)
+    return np.append(values, subtree_heights(marked))
 
 
 def _shortlist(counts: HostArray, scores: HostArray) -> list[Candidate]:
