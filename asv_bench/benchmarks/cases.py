@@ -96,6 +96,8 @@ def _streams():
     for name, size in (("Birch", {"max_subclusters": 80}), ("StreamingHAC", {"min_window": 33})):
         ours = jobs.row_by_row(name, 2000, n_clusters=10, refresh_every=1000, **size)
         yield Case(f"{name}, learn and predict a row", "mixture 3000x8", ours, river, 2)
+    ours = jobs.row_by_row("Birch", 2000, n_clusters=40, refresh_every=1000)
+    yield Case("Birch of 2,000, learn and predict a row", "mixture 3000x8", ours, river, 2)
     ours = jobs.in_batches(model, "StreamingFINCH", 1)
     yield Case("StreamingFINCH by rows", MNIST, ours, {"finch-clust": peers.finch_clust}, 1 / 5)
     ours = jobs.in_batches(model, "StreamingFINCH", 256)

@@ -306,7 +306,8 @@ class Summarising(SummaryAttributes):
     @property
     def _update_params(self) -> tuple[Any, ...]:
         """All the parameters' values, which ``get_params`` is too slow to give for each row."""
-        values: tuple[Any, ...] = _parameter_getter(type(self))(self)
+        estimator: Any = type(self)
+        values: tuple[Any, ...] = _parameter_getter(estimator)(self)
         return values
 
     def _refresh_period(self) -> int | None:
