@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 import gpuclust
 from gpuclust import HDBSCAN
 from gpuclust._backends import cpu
+from gpuclust._cli.main import main
 from gpuclust._hdbscan import reachability
 from gpuclust._linkage import boruvka_search
 from tests.oracles import host
@@ -286,3 +287,28 @@ def test_saving(tmp_path, options):
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         HDBSCAN(**options).fit(BLOBS)
+
+
+def test_the_command(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("in.csv", BLOBS, "%.17g", ",", header="a,b,c", comments="")
+    model = HDBSCAN(15, 4, metric="minkowski", p=1).fit(BLOBS)
+    cluster = "cluster", "in.csv", "--method", "hdbscan", "-o", "out.csv"
+    options = "--min-cluster-size", 15, "--min-samples", 4, "--metric", "minkowski", "--p", 1
+
+    def written():
+        return np.genfromtxt("out.csv", None, delimiter=",", names=True)["cluster"]
+
+    summary = command(*cluster, *options, "--save", "m", "--tree", "t.npy", "--plot", "p.png")
+    assert summary["n_outliers"] == (model.labels_ == -1).sum()
+    assert_array_equal(written(), model.labels_)
+    assert_array_equal(np.load("t.npy"), model.linkage_matrix_)
+    command("predict", "m", "in.csv", "-o", "out.csv")
+    assert_array_equal(written(), model.labels_)
+    assert command(*cluster, *options, "-k", 2)["n_clusters"] == 2
+    command(*cluster, *options, "--height", 1)
+    assert_array_equal(written(), model.cut(height=1).labels_)
+    all_noise = command(*cluster, "--min-cluster-size", 400, "--plot", "p.png")
+    assert (all_noise["n_clusters"], all_noise["n_outliers"]) == (0, len(BLOBS))
+    assert "does not apply" in command(*cluster, "--linkage", "ward")
+    assert main([*cluster, "--min-cluster-size", "400"]) == 0

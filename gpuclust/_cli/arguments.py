@@ -8,6 +8,7 @@ from gpuclust import __version__
 
 METHODS = {
     "agglomerative": "AgglomerativeClustering",
+    "hdbscan": "HDBSCAN",
     "finch": "FINCH",
     "birch": "Birch",
     "streaming-hac": "StreamingHAC",
@@ -37,6 +38,11 @@ OPTIONS: dict[str, tuple[Any, str]] = {
     "distance_threshold": (float, "agglomerative: merge only below this height, instead of -k"),
     "min_cluster_size": (int, "rows in smaller clusters are outliers, with the label -1"),
     "memory_budget": (float, "agglomerative: the most bytes to spend on stored distances"),
+    "min_samples": (int, "hdbscan: the rows within a core distance; more gives more outliers"),
+    "max_cluster_size": (int, "hdbscan: the most rows in a cluster"),
+    "cluster_selection_method": (str.lower, "hdbscan: eom (the default) or leaf"),
+    "cluster_selection_epsilon": (float, "hdbscan: do not split clusters below this distance"),
+    "allow_single_cluster": (None, "hdbscan: let all the rows form one cluster"),
     "representative": (str.lower, "finch: mean, mean_of_means, prototype or prototype_of_means"),
     "early_exit": (None, "finch: drop links longer than any at the first level"),
     "neighbors": (str.lower, "finch: exact or approximate"),

@@ -37,7 +37,10 @@ def chosen_cut(model: Any, args: Namespace) -> Any:
                 f"{model.level_sizes_}."
             )
         return model.cut(level=args.level - 1)
-    return model.cut(_counts(args)[0]) if len(_counts(args)) > 1 else model
+    counts = _counts(args)
+    if len(counts) > 1 or (args.method == "hdbscan" and counts not in ([], ["auto"])):
+        return model.cut(counts[0])
+    return model
 
 
 def other_cuts(model: Any, matrix: FeatureMatrix, args: Namespace) -> dict[str, HostArray]:

@@ -45,7 +45,8 @@ def run(args: Namespace) -> dict[str, Any]:
             data = apply_recipe(table, args, scratch, model.n_features_in_, notes)
         else:
             data = fit_recipe(table, args, scratch)
-            inputs.cluster_count(cuts.fewest_clusters(model.n_clusters), data.matrix.n)
+            n_clusters = getattr(model, "n_clusters", count)
+            inputs.cluster_count(cuts.fewest_clusters(n_clusters), data.matrix.n)
         start = time.perf_counter()
         facts: dict[str, Any] = {"method": type(model).__name__}
         if isinstance(model, Summarising):
@@ -77,14 +78,16 @@ def run(args: Namespace) -> dict[str, Any]:
 def _new_model(args: Namespace, parameters: dict[str, Any]) -> Any:
     method = args.method or "agglomerative"
     model = getattr(gpuclust, METHODS[method])(device=args.device, verbose=SHOW_PROGRESS)
+    if method == "hdbscan":  # It selects its own clusters, and -k cuts its tree afterwards.
+        parameters = {name: value for name, value in parameters.items() if name != "n_clusters"}
     for name in parameters:
         if name not in model.get_params():
             raise ValueError(f"{flag(name)} does not apply to --method {method}.")
     if isinstance(model, Summarising):
         model.set_params(compute_labels=False)
-    return model.set_params(
-        n_clusters=None if "distance_threshold" in parameters else "auto"
-    ).set_params(**parameters)
+    if method != "hdbscan":
+        model.set_params(n_clusters=None if "distance_threshold" in parameters else "auto")
+    return model.set_params(**parameters)
 
 
 def _resumed_model(args: Namespace, parameters: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

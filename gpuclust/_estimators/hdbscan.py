@@ -62,6 +62,8 @@ class HDBSCAN(Clusterer):
         Which of ``centroids_`` and ``medoids_`` to compute.
     algorithm, leaf_size, n_jobs, copy
         Accepted for scikit-learn's sake. They change nothing, and ``X`` is never overwritten.
+    p : float
+        The power of the Minkowski metric, unless ``metric_params`` gives it.
     verbose : bool
         Show a progress bar.
     device : {"auto", "cpu", "cuda"}
@@ -111,6 +113,7 @@ class HDBSCAN(Clusterer):
         store_centers: str | None = None,
         copy: bool = True,
         *,
+        p: float = 2.0,
         verbose: bool = False,
         device: Device = "auto",
     ) -> None:
@@ -128,6 +131,7 @@ class HDBSCAN(Clusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.p = p
         self.verbose = verbose
         self.device = device
 
@@ -137,7 +141,7 @@ class HDBSCAN(Clusterer):
         array = X if sparse.is_sparse_matrix(X) else inputs.as_array(X)
         inputs.check_shape(array.shape)
         n, d = array.shape
-        metric = metric_with_params(self.metric, self.metric_params, d)
+        metric = metric_with_params(self.metric, self.metric_params, self.p, d)
         params, min_size = self._selection_params(n), self._min_size()
         inputs.one_of(self.store_centers, "store_centers", (None, "centroid", "medoid", "both"))
         if metric.name == "precomputed" and self.store_centers:

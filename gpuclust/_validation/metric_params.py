@@ -14,12 +14,12 @@ from gpuclust._validation import inputs
 _KEYWORDS = {"seuclidean": "V", "mahalanobis": "VI"}
 
 
-def metric_with_params(name: MetricLike, params: Any, d: int) -> Metric:
+def metric_with_params(name: MetricLike, params: Any, p: float, d: int) -> Metric:
     """Return a metric over ``d`` columns. It has a whitener already if the parameters give one."""
     if params is not None and not isinstance(params, dict):
         raise ValueError(f"metric_params must be a dict or None, not {params!r}.")
     if not params:
-        return Metric.named(name)
+        return Metric.named(name, p)
     if callable(name):
         return Metric.named(partial(name, **params))
     if set(params) == {"p"} and Metric.named(name, 3.0).name == "minkowski":
