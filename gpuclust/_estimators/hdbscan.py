@@ -94,7 +94,7 @@ class HDBSCAN(Clusterer):
 
     _fitted: FittedRows
     #: For each cluster, how far a new row may be from its nearest member.
-    _max_distances: HostArray
+    _max_distances: Array
 
     def __init__(
         self,
@@ -237,10 +237,10 @@ class HDBSCAN(Clusterer):
         self.probabilities_ = receive(flat.probabilities)
         self.n_clusters_ = len(flat.max_heights)
         with np.errstate(over="ignore"):  # The components of a graph merge at infinity.
-            self._max_distances = flat.max_heights * self.alpha
+            self._max_distances = receive(flat.max_heights * self.alpha)
         for name in _CENTERS:
-            vars(self).pop(name, None)
-        vars(self).update({name: receive(values) for name, values in centers.items()})
+            self.__dict__.pop(name, None)
+        self.__dict__.update({name: receive(values) for name, values in centers.items()})
         return self
 
     def _matrix(self) -> HostArray:
@@ -282,7 +282,7 @@ class HDBSCAN(Clusterer):
         """
         check_is_fitted(self)
         labels = to_host(inputs.as_array(self.labels_))
-        max_distances = np.append(self._max_distances, 0.0)[labels]
+        max_distances = np.append(to_host(inputs.as_array(self._max_distances)), 0.0)[labels]
         return self._fitted.labels_for(self, X, labels, max_distances)
 
     @entry_point

@@ -17,7 +17,8 @@ def clusters_after(matrix: HostArray, n_merges: int, height: float, min_size: in
 
 def clusters_at_height(matrix: HostArray, height: float, min_size: int) -> FlatClusters:
     """Return the large clusters that have no merge above a height."""
-    return clusters_after(matrix, np.count_nonzero(matrix[:, 2] <= height), height, min_size)
+    n_merges = int(np.count_nonzero(matrix[:, 2] <= height))
+    return clusters_after(matrix, n_merges, height, min_size)
 
 
 def clusters_by_count(matrix: HostArray, n_clusters: int, min_size: int) -> FlatClusters:

@@ -26,13 +26,14 @@ def _replace_lost_edges(
         if component[as_unsigned(neighbors[i])] == own:
             neighbor, best = row, math.inf
             for place in range(candidates.ids.shape[1]):
-                j = as_unsigned(max(candidates.ids[i, place], 0))
+                other = max(candidates.ids[i, place], 0)
+                j = as_unsigned(other)
                 cost = candidates.costs[i, place] + (math.inf if component[j] == own else 0.0)
                 if (cost == best) & (cost < math.inf):
                     wins = first_row[j] < first_row[neighbor]
                 else:
                     wins = cost < best
-                neighbor = np.int64(j) if wins else neighbor
+                neighbor = other if wins else neighbor
                 best = min(best, cost)
             neighbors[i] = neighbor
             costs[i] = best
