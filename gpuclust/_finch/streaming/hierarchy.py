@@ -10,7 +10,6 @@ from gpuclust._core.metrics import Metric, directions
 from gpuclust._finch import levels as batch
 from gpuclust._finch.streaming.level import Level
 from gpuclust._finch.streaming.nodes import (
-    ASKING,
     CHANGED,
     CLEAN,
     DEAD,
@@ -21,6 +20,7 @@ from gpuclust._finch.streaming.nodes import (
     N_USED,
     Regrouped,
     families,
+    mark_asking,
     regroup,
 )
 from gpuclust._finch.streaming.undo import Snapshot, UndoLog
@@ -145,7 +145,7 @@ class Hierarchy:
         level = self.rows
         first = int(level.nodes.counters[N_USED])
         slots = np.arange(first, first + len(rows))
-        level.clusters.mean[slots] = rows
+        level.clusters.mean[first : first + len(rows)] = rows
         level.clusters.first_row[slots] = ids
         if self.metric.is_angular:
             level.points.mean[slots] = directions(rows)[0]
@@ -244,9 +244,7 @@ class Hierarchy:
     ) -> HostArray:
         """Renew a level's links; return, in order of first row, the families that they touch."""
         nodes, buffer = level.nodes, level.buffer
-        near = buffer[: families(nodes, upper.nodes, np.concatenate([changed, gone]), buffer)]
-        asking = near[(nodes.state[near] == CHANGED) | (nodes.state[nodes.link[near]] != CLEAN)]
-        nodes.state[asking] = np.maximum(nodes.state[asking], ASKING)
+        asking = buffer[: mark_asking(nodes, upper.nodes, changed, gone, buffer)].copy()
         taken = level.relink(asking, gone, self.metric.power, like, device)
         seeds = np.concatenate([asking, gone, taken, nodes.link[asking]])
         members = buffer[: families(nodes, upper.nodes, seeds, buffer)]
@@ -267,8 +265,9 @@ class Hierarchy:
         count = counts[N_CHANGED]
         changed = work.changed[:count]
         gone = work.removed[: counts[N_REMOVED]]
-        upper.nodes.tally[gone] = 0.0
-        upper.nodes.spot[gone] = -1
+        if len(gone):
+            upper.nodes.tally[gone] = 0.0
+            upper.nodes.spot[gone] = -1
         undo.first_rows.append((upper, changed, upper.clusters.first_row[changed]))
         runs = work.members[: work.starts[count]], work.starts
         merge_runs(lower.clusters, *runs, upper.clusters, changed)

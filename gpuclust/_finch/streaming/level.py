@@ -72,7 +72,7 @@ class Level:
         moved = np.full(len(self.buffer) + 1, -1)  # The last entry answers for -1.
         moved[live] = np.arange(m)
         for old, new in zip(self._slot_arrays(), level._slot_arrays(), strict=True):
-            new[:m] = old[live]
+            np.take(old, live, axis=0, out=new[:m], mode="clip")  # This mode needs no buffer.
         level.nodes.link[:] = moved[level.nodes.link]
         level.nodes.sibling[:] = moved[level.nodes.sibling]
         level.nodes.counters[:] = m
@@ -107,7 +107,8 @@ class Level:
             if self.index is None or not self.index.has_room():
                 self.nodes.d2[asking] = 0.0
                 self.index = Index(self.nodes, self.points, power)
-            self._mirrored(asking, None if self.mirror is None else self.mirror.first_row)
+            if self.mirror is not None:
+                self._mirrored(asking, self.mirror.first_row)
             return self.index.relink(asking, gone, self.buffer)
         self.index, like = None, select_device(like, device, Job(q, m, d, power, searches=8.0))
         with on_device_of(like):
@@ -118,7 +119,7 @@ class Level:
 
     def _mirrored(self, changed: HostArray, like: Array) -> Clusters:
         """Return the points on an array's device, sending only those that changed."""
-        if like is None or isinstance(like, np.ndarray):
+        if isinstance(like, np.ndarray):
             self.mirror = None
             return self.points
         if self.mirror is None or to_device(like, self.mirror.first_row) is not like:

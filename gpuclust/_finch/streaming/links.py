@@ -28,7 +28,9 @@ from gpuclust._neighbors.nearest import first_neighbors
 from gpuclust._neighbors.search import in_spatial_order, search_across
 from gpuclust._typing import HostArray
 
-_SKETCH, _SKETCH_FROM, _SAMPLE = 3 * F64_LANES, 96, 256  # columns, columns and points
+_SKETCH = 3 * F64_LANES  # columns
+_SKETCH_FROM = 96  # columns
+_SAMPLE = 1024  # points
 _WORTH_ORDERING = 2048  # queries
 
 
@@ -124,7 +126,8 @@ class Index:
         """Do what ``relink_in_tiles`` does, one node at a time."""
         self.moves_left -= len(asking) + len(gone)
         if self.basis is not None:
-            _project(self.points, asking, *self.basis, self.view.shown.mean, self.view.slack)
+            moved = asking[self.nodes.state[asking] == CHANGED]
+            _project(self.points, moved, *self.basis, self.view.shown.mean, self.view.slack)
         return out[: _relink(self.view, self.nodes, self.points, asking, gone, self.power, out)]
 
 
@@ -210,13 +213,24 @@ def _visit(
     return count
 
 
-@kernel
-def _show(view: _View, asking: HostArray) -> None:
-    for i in asking:
-        if view.place[i] < 0:
-            view.place[i] = view.tail[0]
-            view.tail[0] += 1
-        box_tree.put(view.tree, view.place[i], view.shown, i, i, ZERO)
+@jitable
+def _show(view: _View, i: int) -> None:
+    """Put a node in the tree, where it now is."""
+    if view.place[i] < 0:
+        view.place[i] = view.tail[0]
+        view.tail[0] += 1
+    box_tree.put(view.tree, view.place[i], view.shown, i, i, ZERO)
+
+
+@jitable
+def _set_radius(tree: box_tree.Tree, place: int, d2: float) -> None:
+    """Give a place the length of its link, and grow the longest links of the boxes above."""
+    unit, lane = divmod(place, F64_LANES)
+    tree.extremes[unit, box_tree.WEIGHT, lane] = d2
+    while tree.parent[unit] >= 0:
+        unit, lane = divmod(tree.parent[unit], F64_LANES)
+        longest = tree.extremes[unit, box_tree.WEIGHT, lane]
+        tree.extremes[unit, box_tree.WEIGHT, lane] = max(longest, d2)
 
 
 @kernel
@@ -234,13 +248,17 @@ def _relink(
             box_tree.remove(view.tree, view.place[i])
     for i in asking:
         nodes.d2[i] = 0.0  # They search for themselves, so the boxes need not draw others to them.
-    _show(view, asking)
+        if nodes.state[i] == CHANGED:
+            _show(view, i)
+        else:
+            _set_radius(view.tree, view.place[i], 0.0)
     for i in asking:
         nodes.link[i], nodes.d2[i] = -1, math.inf
     count = 0
     for i in asking:
         count = _visit(view, nodes, points, i, power, out, count)
-    _show(view, asking)
+    for i in asking:
+        _set_radius(view.tree, view.place[i], nodes.d2[i])
     for place in range(count):
         nodes.spot[out[place]] = -1
     return count

@@ -48,25 +48,59 @@ def empty_nodes(weight: HostArray) -> Nodes:
     )
 
 
+@jitable
+def _list_family(lower: Nodes, upper: Nodes, seed: int, out: HostArray, count: int) -> int:
+    """List and mark a node with those that share its parent, unless it is marked already."""
+    if seed >= 0 and lower.spot[seed] < 0:
+        parent = lower.parent[seed]
+        node = upper.child[parent] if parent >= 0 else seed
+        while node >= 0:
+            lower.spot[node] = 0
+            out[count] = node
+            count += 1
+            node = lower.sibling[node] if parent >= 0 else -1
+    return count
+
+
+@jitable
+def _keep_live(lower: Nodes, out: HostArray, count: int) -> int:
+    """Unmark the listed nodes, and drop the dead; return how many are left."""
+    live = 0
+    for place in range(count):
+        node = out[place]
+        lower.spot[node] = -1
+        out[live] = node
+        live += lower.state[node] != DEAD
+    return live
+
+
 @kernel
 def families(lower: Nodes, upper: Nodes, seeds: HostArray, out: HostArray) -> int:
     """List once each live node that is a seed, or shares a parent with one; return how many."""
     count = 0
     for seed in seeds:
-        if seed >= 0 and lower.spot[seed] < 0:
-            parent = lower.parent[seed]
-            node = upper.child[parent] if parent >= 0 else seed
-            while node >= 0:
-                lower.spot[node] = 0
-                out[count] = node
-                count += 1
-                node = lower.sibling[node] if parent >= 0 else -1
-    live = 0
-    for place in range(count):
+        count = _list_family(lower, upper, seed, out, count)
+    return _keep_live(lower, out, count)
+
+
+@kernel
+def mark_asking(
+    lower: Nodes, upper: Nodes, changed: HostArray, gone: HostArray, out: HostArray
+) -> int:
+    """List the nodes that changed, or link to one that changed or is gone; return how many."""
+    count = 0
+    for seeds in (changed, gone):
+        for seed in seeds:
+            count = _list_family(lower, upper, seed, out, count)
+    n_asking = 0
+    for place in range(_keep_live(lower, out, count)):
         node = out[place]
-        lower.spot[node], out[live] = -1, node
-        live += lower.state[node] != DEAD
-    return live
+        if lower.state[node] == CHANGED or lower.state[lower.link[node]] != CLEAN:
+            out[n_asking] = node
+            n_asking += 1
+    for place in range(n_asking):
+        lower.state[out[place]] = max(lower.state[out[place]], ASKING)
+    return n_asking
 
 
 class Regrouped(NamedTuple):
