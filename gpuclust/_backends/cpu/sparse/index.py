@@ -5,6 +5,7 @@ For a query of ``e`` entries, ``|a|^2 + |b|^2 - 2 a.b`` is off by less than
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from gpuclust._native.simd import F64_LANES, as_unsigned, first_lane, load, sele
 from gpuclust._native.threads import aligned, in_ranges
 from gpuclust._typing import HostArray
 
+_MARGIN = 1 + 1e-6  # on an upper bound, so that finding nothing under it proves as much
 _UNDERFLOW = 1e-300  # more than products that vanish can add up to
 
 
@@ -66,11 +68,26 @@ class InvertedIndex(Index):
         )
 
     def filters(self, queries: PointSet, upper_bound: HostArray | None) -> list[Filter]:
-        """Return none: ``exact`` bounds and verifies while a query's products are in cache."""
-        return []
+        """Return the products, whose bounds are so tight that they leave only ties."""
+        return [self._by_products]
+
+    def _by_products(self, queries: PointSet, k: int, upper_bound: HostArray | None) -> Shortlist:
+        limit = None if upper_bound is None else upper_bound * _MARGIN + _UNDERFLOW
+        places, bounds = self._scan(_list_lowest, queries, k + 1, limit)
+        bounds = np.maximum(bounds, 0.0) * SAFETY
+        return Shortlist(np.append(self.targets.ids, -1)[places], bounds, bounds[:, -1].copy())
 
     def exact(self, queries: PointSet, k: int, upper_bound: HostArray | None) -> Neighbors:
         """List each query's ``k`` cheapest targets."""
+        ids, costs = self._scan(_search, queries, k, upper_bound)
+        shortlist = Shortlist(ids, costs * SAFETY, costs[:, -1] * SAFETY)
+        least = np.where(ids[:, 0] < 0, math.inf, costs[:, 0])
+        return Neighbors(ids[:, 0].copy(), least, shortlist)
+
+    def _scan(
+        self, fill: Callable[..., None], queries: PointSet, k: int, upper_bound: HostArray | None
+    ) -> tuple[HostArray, HostArray]:
+        """Have a kernel fill (q, k) ids and costs, which begin as -1 and the upper bounds."""
         q = len(queries.ids)
         targets = self._packed
         asking = queries._replace(clusters=for_kernels(queries.clusters))
@@ -82,13 +99,10 @@ class InvertedIndex(Index):
         def task(start: int, stop: int) -> None:
             bounds = _padded(np.zeros(len(targets.ids)), 0.0)
             scratch = _Scratch(bounds, np.empty(k, np.int64), np.empty(k), new_partial_sums())
-            _search(asking, targets, self.criterion.cost, ids, costs, scratch, start, stop)
+            fill(asking, targets, self.criterion.cost, ids, costs, scratch, start, stop)
 
         in_ranges(task, q, q * (len(targets.ids) + len(targets.postings.ids) / 10 + 500 * k))
-        shortlist = Shortlist(ids, costs * SAFETY, costs[:, -1] * SAFETY)
-        return Neighbors(
-            ids[:, 0].copy(), np.where(ids[:, 0] < 0, math.inf, costs[:, 0]), shortlist
-        )
+        return ids, costs
 
     def after_merges(self, remaining: PointSet, changed: HostArray, removed: HostArray) -> Index:
         """List the targets afresh."""
@@ -152,6 +166,26 @@ def _bound_all(
 
 
 @kernel
+def _list_lowest(
+    queries: PointSet,
+    targets: _Targets,
+    cost: int,
+    places: HostArray,
+    lowest: HostArray,
+    scratch: _Scratch,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill rows with the positions of the targets of lowest bound, and those bounds."""
+    bounds = scratch.bounds
+    for row in range(start, stop):
+        lists = _Scratch(bounds, places[row], lowest[row], scratch.stack)
+        _bound_all(queries, row, targets, cost, lists)
+        for place in range(len(bounds)):
+            bounds[place] = 0.0
+
+
+@kernel
 def _search(
     queries: PointSet,
     targets: _Targets,
@@ -162,7 +196,7 @@ def _search(
     start: int,
     stop: int,
 ) -> None:
-    """Fill rows of ``ids`` and ``costs``, which come as -1 and each query's upper bound."""
+    """Fill rows with the cheapest targets, and their exact costs."""
     bounds, places, lowest, stack = scratch
     first_row = targets.clusters.first_row
     for row in range(start, stop):

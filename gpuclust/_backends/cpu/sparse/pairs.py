@@ -95,7 +95,7 @@ def _listed_costs(
     costs = np.full(ids.shape, math.inf)
     arguments = for_kernels(a), queries, for_kernels(b), np.ascontiguousarray(ids), criterion.cost
     entries_a_pair = sum(len(side.mean.entries.keys) / len(side.mean) for side in (a, b))
-    work = ids.size * entries_a_pair * _NANOSECONDS_AN_ENTRY
+    work = int(np.count_nonzero(ids >= 0)) * entries_a_pair * _NANOSECONDS_AN_ENTRY
     in_ranges(
         lambda *span: _fill_costs(*arguments, costs, new_partial_sums(), *span), len(ids), work
     )
@@ -115,8 +115,14 @@ def verify(
     a: Clusters, queries: HostArray, b: Clusters, shortlist: Shortlist, criterion: Criterion
 ) -> Neighbors:
     """Return the cheapest listed target of each query."""
-    ids, costs = k_cheapest(a, queries, b, shortlist, criterion, 1)
-    return Neighbors(ids.ravel(), costs.ravel(), shortlist)
+    # The first of a list nearly always rules the others out, and long means are slow to compare.
+    first = _listed_costs(a, queries, b, shortlist.ids[:, :1], criterion)
+    may_win = (shortlist.bounds <= first) & (shortlist.ids != shortlist.ids[:, :1])
+    costs = _listed_costs(a, queries, b, np.where(may_win, shortlist.ids, -1), criterion)
+    costs[:, :1] = first
+    best = np.lexsort((b.first_row[shortlist.ids], costs))[:, 0]
+    rows = np.arange(len(best))
+    return Neighbors(shortlist.ids[rows, best], costs[rows, best], shortlist)
 
 
 @kernel
