@@ -1,5 +1,6 @@
 """The disk cache of compiled code."""
 
+import gc
 import runpy
 import sys
 import types
@@ -37,3 +38,16 @@ def test_the_digest_follows_an_imported_constant(tmp_path, monkeypatch):
         return _jit._digest.__wrapped__("gpuclust.kernels")
 
     assert digest(1.0) == digest(1.0) != digest(2.0)
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_long_compile_says_so_once_on_a_terminal(monkeypatch, capsys, terminal):
+    monkeypatch.setattr(_jit, "compiler", types.SimpleNamespace(seconds=0.0, announced=False))
+    monkeypatch.setattr(_jit, "_SILENT_SECONDS", 1e-9)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    add_one = _jit.kernel(eval("lambda value: value + 1", {"__name__": __name__}))
+    assert (add_one(1), capsys.readouterr().err) == (2, "")
+    assert (add_one(1.5), add_one(1j)) == (2.5, 1 + 1j)
+    assert capsys.readouterr().err.count("is compiling") == terminal
+    assert gc.isenabled()
