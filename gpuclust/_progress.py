@@ -1,10 +1,11 @@
-"""The progress bar of the fit that is running in this thread, if its caller asked for one."""
+"""The progress bar of the call that is running in this thread, if its caller asked for one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+QUERIES = "queries"
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 
 
@@ -24,6 +25,7 @@ def shown(verbose: bool, title: str, total: int | None, unit: str) -> Iterator[N
     finally:
         _bar.reset(token)
         if bar is not None:
+            bar.leave = bar.n > 0  # A call that stops at once may be about to start again.
             bar.close()
 
 
@@ -31,6 +33,12 @@ def advance(amount: int) -> None:
     """Count work as done."""
     if (bar := _bar.get()) is not None:
         bar.update(amount)
+
+
+def searched(queries: float) -> None:
+    """Count queries as answered, if that is what the bar counts. Some are searched twice."""
+    if (bar := _bar.get()) is not None and bar.unit == f" {QUERIES}":
+        bar.update(min(queries, bar.total - bar.n))
 
 
 def pulse() -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress as progress
 from gpuclust._core.clusters import Clusters, raised
 from gpuclust._core.criteria import DISTANCE, Criterion, finish, pair_cost, terms
 from gpuclust._core.search import SAFETY, Neighbors, PointSet, Shortlist
@@ -174,6 +175,7 @@ def search_tree(
     def search_rows(start: int, stop: int) -> None:
         state = new_row_search(d)
         list_nearest_rows(tree, clusters.first_row, queries, are_targets, found, state, start, stop)
+        progress.searched(stop - start)
 
     def search_clusters(start: int, stop: int) -> None:
         _walk(tree, clusters, queries, criterion, found, new_tree_search(d, k), start, stop)

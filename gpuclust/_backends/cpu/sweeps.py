@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress as progress
 from gpuclust._backends.cpu.lists import Lists, empty_lists, read_lists
 from gpuclust._backends.cpu.panels import (
     SCREEN,
@@ -109,6 +110,7 @@ class Sweeper:
                 else:
                     home = (first + count // 2) * self.n_panels // q
                 self._sweep(block, first, count, Route(0, self.n_panels, home, prunes), lists)
+            progress.searched(stop - start)
 
         work, unit = self._work(q * self.m) + q * self.d, BLOCK
         if q < 4 * BLOCK * thread_count():  # Few queries are still shared evenly.
@@ -144,6 +146,7 @@ class Sweeper:
         for turn in range(last):
             pairs = [((turn + i) % last, (turn - i) % last) for i in range(1, bands // 2)]
             each(meet, [(turn, last), *pairs], work / bands)
+            progress.searched(self.m / bands)
         return self._shortlist(lists, self.m, self.targets)
 
     def across(
