@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
+# Most tests are small, and are of the compiled kernels. test_uncompiled.py covers the other route.
+os.environ["GPUCLUST_ALWAYS_COMPILE"] = "1"
 
 from tests import cupy_on_cpu
 

@@ -23,7 +23,7 @@ LAYERS = [
     {"_finch", "_birch", "_hdbscan"},
     {"_streaming"},
     {"_validation"},
-    {"_dask"},
+    {"_dask", "_uncompiled"},
     {"_api"},
     {"_estimators", "metrics"},
     {"_io", "plot"},

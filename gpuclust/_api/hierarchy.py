@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress as progress
 from gpuclust._backends.devices import ArrayOrigin
 from gpuclust._backends.memory import require
 from gpuclust._backends.routing import check_device, entry_point
@@ -28,10 +29,12 @@ from gpuclust._linkage.leaf_ordering import optimally_ordered, ordering_bytes, r
 from gpuclust._native.pairwise import distance_matrix
 from gpuclust._neighbors.distance_rows import DistanceRows, needs_distance_rows
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import inputs, sparse
 from gpuclust._validation.cuts import as_min_size, check_one_cut, count_or_auto, warn_if_few_large
 
 
+@uncompiled_if_small
 @entry_point
 def linkage(
     y: Any,
@@ -42,6 +45,7 @@ def linkage(
     sample_weight: Any = None,
     p: float = 2.0,
     memory_budget: float | None = None,
+    verbose: bool = False,
     device: Device = "auto",
 ) -> Array:
     """Cluster hierarchically, as :func:`scipy.cluster.hierarchy.linkage` does.
@@ -65,6 +69,8 @@ def linkage(
         The power of the Minkowski metric.
     memory_budget : float, optional
         The most bytes to spend on stored distances. The default is a share of what is free.
+    verbose : bool
+        Show a progress bar on standard error.
     device : {"auto", "cpu", "cuda"}
         Where to work.
 
@@ -81,6 +87,7 @@ def linkage(
     """
     how = linkage_named(method)
     budget = inputs.as_budget(memory_budget)
+    bar = partial(progress.shown, verbose, f"{how.name} linkage")
     is_sparse_input = sparse.is_sparse_matrix(y)
     array = y if is_sparse_input else inputs.as_array(y, "y")
     if is_sparse_input and Metric.named(metric, p).name == "precomputed":
@@ -88,13 +95,17 @@ def linkage(
         if optimal_ordering:
             raise ValueError("optimal_ordering needs the distance of every pair, but y is sparse.")
         edges = sparse.as_edges(y, "y")
-        tree, _ = tree_of_edges(edges, inputs.weights_or_ones(sample_weight, y.shape[0], how), how)
+        with bar(y.shape[0] - 1, "merges"):
+            tree, _ = tree_of_edges(
+                edges, inputs.weights_or_ones(sample_weight, y.shape[0], how), how
+            )
     elif array.ndim == 1 and not is_sparse_input:
         check_device(device)
         distances = inputs.as_distances(array, "y")
         if optimal_ordering:
             _require_ordering(math.isqrt(2 * len(distances)) + 1, 0, budget)
-        tree = _from_condensed(distances, how, sample_weight, budget)
+        with bar(math.isqrt(2 * len(distances)), "merges"):
+            tree = _from_condensed(distances, how, sample_weight, budget)
         if optimal_ordering:
             tree = optimally_ordered(tree, partial(reordered_matrix, distances))
     else:
@@ -116,7 +127,8 @@ def linkage(
             if optimal_ordering:
                 n = rows.shape[0]
                 _require_ordering(n, 0 if measure.is_searchable else 4 * n * n, budget)
-            tree = tree_of_rows(points, weight, how, measure, budget)
+            with bar(rows.shape[0] - 1, "merges"):
+                tree = tree_of_rows(points, weight, how, measure, budget)
             if optimal_ordering:
                 tree = optimally_ordered(tree, partial(_matrix_of, to_host(points), measure))
     return ArrayOrigin.of(y).receive(tree)
@@ -162,6 +174,7 @@ def _matrix_of(points: HostArray, metric: Metric, rows: HostArray) -> HostArray:
     return reordered_matrix(metric.condensed(points), rows)
 
 
+@uncompiled_if_small
 def cut(
     Z: Any,
     n_clusters: int | str | Iterable[int] | None = None,

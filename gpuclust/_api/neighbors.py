@@ -1,9 +1,11 @@
 """``nearest_neighbors`` and ``kneighbors_graph``."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress as progress
 from gpuclust._backends.devices import ArrayOrigin, to_device
 from gpuclust._backends.routing import entry_point
 from gpuclust._backends.transfer import to_host
@@ -11,9 +13,11 @@ from gpuclust._core.clusters import from_rows
 from gpuclust._core.metrics import Metric, MetricLike
 from gpuclust._neighbors.by_metric import nearest
 from gpuclust._typing import Array, Device
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import inputs
 
 
+@uncompiled_if_small
 @entry_point
 def nearest_neighbors(
     X: Any,
@@ -22,6 +26,7 @@ def nearest_neighbors(
     k: int | None = None,
     metric: MetricLike = "euclidean",
     p: float = 2.0,
+    verbose: bool = False,
     device: Device = "auto",
 ) -> tuple[Array, Array]:
     """Find each row's exact nearest neighbour, or ``k`` nearest. Ties go to the lower index.
@@ -38,6 +43,8 @@ def nearest_neighbors(
         Any metric of SciPy's. Variances come from the rows that are searched.
     p : float
         The power of the Minkowski metric.
+    verbose : bool
+        Show a progress bar on standard error, unless the result is lazy.
     device : {"auto", "cpu", "cuda"}
         Where to work.
 
@@ -59,11 +66,13 @@ def nearest_neighbors(
         from gpuclust._dask import neighbors
 
         return neighbors.nearest_neighbors(X, Y, measure, device, k)
+    bar = partial(progress.shown, verbose, "nearest neighbours")
     if Y is None:
         with inputs.working_rows(X, device, measure, takes_float32=True) as rows:
             inputs.check_neighbor_count(k, rows.shape[0], None, rows)
             measure = measure.fitted(rows)
-            found = nearest(from_rows(inputs.transformed(rows, measure)), None, measure, k)
+            with bar(rows.shape[0], progress.QUERIES):
+                found = nearest(from_rows(inputs.transformed(rows, measure)), None, measure, k)
             return origin.receive(found[0]), origin.receive(found[1])
     X, others = inputs.as_pair_of_rows(X, Y, measure)
     with inputs.working_rows(X, device, measure, others.shape[0]) as rows:
@@ -78,7 +87,8 @@ def nearest_neighbors(
             inputs.transformed(rows, measure),
             inputs.transformed(others, measure, "Y"),
         )
-        found = nearest(from_rows(queries), from_rows(points), measure, k)
+        with bar(rows.shape[0], progress.QUERIES):
+            found = nearest(from_rows(queries), from_rows(points), measure, k)
         return origin.receive(found[0]), origin.receive(found[1])
 
 
@@ -90,6 +100,7 @@ def kneighbors_graph(
     metric: MetricLike = "euclidean",
     p: float = 2.0,
     include_self: bool = False,
+    verbose: bool = False,
     device: Device = "auto",
 ) -> Any:
     """Return the exact graph from each row to its nearest neighbours, as scikit-learn's does.
@@ -101,7 +112,7 @@ def kneighbors_graph(
         The entries in each row of the graph.
     mode : {"connectivity", "distance"}
         Whether an entry is 1, or the distance. A distance of 0 is stored too.
-    metric, p, device
+    metric, p, verbose, device
         As in :func:`nearest_neighbors`.
     include_self : bool
         Count each row as its own first neighbour, as scikit-learn's ``"precomputed"`` inputs do.
@@ -122,7 +133,9 @@ def kneighbors_graph(
 
     inputs.one_of(mode, "mode", ("connectivity", "distance"))
     width = inputs.whole_number(n_neighbors, "n_neighbors")
-    found = nearest_neighbors(X, k=max(1, width - include_self), metric=metric, p=p, device=device)
+    found = nearest_neighbors(
+        X, k=max(1, width - include_self), metric=metric, p=p, verbose=verbose, device=device
+    )
     if inputs.is_dask(X):
         import dask
 

@@ -11,6 +11,7 @@ from array_api_compat import is_cupy_array
 from gpuclust._backends.interface import Backend
 from gpuclust._backends.memory import free_bytes
 from gpuclust._core.arrays import is_sparse
+from gpuclust._jit import uncompiled
 from gpuclust._typing import Array
 
 #: Float64 values in one temporary on the host.
@@ -21,7 +22,7 @@ _TEMPORARIES = 32  # that must fit at once
 def backend_of(array: Array) -> Backend:
     """Return the package whose primitives suit an array."""
     if isinstance(array, np.ndarray) or is_sparse(array):
-        return _backend("cpu")
+        return _backend("array_api" if uncompiled.get() else "cpu")
     if is_cupy_array(array):
         from gpuclust._backends.self_test import backend_for_gpu
 

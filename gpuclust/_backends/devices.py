@@ -12,6 +12,7 @@ import numpy as np
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.arrays import device, is_sparse, namespace
 from gpuclust._core.clusters import Clusters
+from gpuclust._jit import uncompiled
 from gpuclust._typing import Array
 
 Made = TypeVar("Made")
@@ -157,14 +158,14 @@ class PerDevice(Generic[Made]):
 
     def __init__(self, make: Callable[[Array], Made]) -> None:
         self._make = make
-        self._made: dict[tuple[type, str], Made] = {}
+        self._made: dict[tuple[type, str, bool], Made] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._make,)
 
     def like(self, like: Array) -> Made:
         """Return the one for the library and device of an array."""
-        key = type(like), device_name(like)
+        key = type(like), device_name(like), uncompiled.get()
         if key not in self._made:
             self._made[key] = self._make(like)
         return self._made[key]

@@ -29,6 +29,7 @@ from gpuclust._linkage.agglomerate import (
 from gpuclust._linkage.connectivity import connected_tree
 from gpuclust._linkage.graph_distances import tree_of_edges
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import cuts, inputs, sparse
 
 
@@ -119,6 +120,7 @@ class AgglomerativeClustering(Clusterer):
         self.verbose = verbose
         self.device = device
 
+    @uncompiled_if_small
     @entry_point
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree and cut it. A whole ``sample_weight`` acts as merged copies of a row."""

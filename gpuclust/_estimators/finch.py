@@ -36,6 +36,7 @@ from gpuclust._neighbors.approximate import approximate_neighbors, recall
 from gpuclust._neighbors.by_metric import weighed
 from gpuclust._neighbors.groups import distinct_rows
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import cuts, inputs
 
 
@@ -120,6 +121,7 @@ class FINCH(Clusterer):
         self.verbose = verbose
         self.device = device
 
+    @uncompiled_if_small
     @entry_point
     def fit(self, X: Any, y: Any = None, first_neighbors: Any = None) -> Self:
         """Build every level, and choose or refine one.

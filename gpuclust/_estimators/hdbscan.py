@@ -24,6 +24,7 @@ from gpuclust._hdbscan.reachability import edges_of_distances, edges_of_graph, e
 from gpuclust._hdbscan.selection import FlatClusters, SelectionParams, flat_clusters, outlier_scores
 from gpuclust._linkage.agglomerate import scipy_distances
 from gpuclust._typing import Array, Device, HostArray
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import inputs, sparse
 from gpuclust._validation.cuts import as_min_size, warn_if_few_large
 from gpuclust._validation.metric_params import metric_with_params
@@ -135,6 +136,7 @@ class HDBSCAN(Clusterer):
         self.verbose = verbose
         self.device = device
 
+    @uncompiled_if_small
     @entry_point
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the hierarchy, and select its clusters."""

@@ -25,6 +25,7 @@ from gpuclust._streaming import refresh
 from gpuclust._streaming.global_clustering import GlobalParams
 from gpuclust._streaming.stream import Stream
 from gpuclust._typing import Array
+from gpuclust._uncompiled.jobs import uncompiled_if_small
 from gpuclust._validation import cuts, inputs
 from gpuclust._validation.blocks import Blocks
 
@@ -76,6 +77,7 @@ class Summarising(SummaryAttributes):
     def _refinements(self) -> int:
         return 0
 
+    @uncompiled_if_small
     @entry_point
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Summarise the rows afresh, cluster the summary, and label the rows.

@@ -14,6 +14,7 @@ from gpuclust._core.criteria import COMPLETE, DISTANCE, REDUCIBLE, SUM
 from gpuclust._core.dendrogram import Merges, concatenate_merges, linkage_matrix
 from gpuclust._core.linkages import LINKAGES, Linkage
 from gpuclust._core.metrics import Metric
+from gpuclust._jit import uncompiled
 from gpuclust._linkage import reciprocal_nn
 from gpuclust._linkage.boruvka import spanning_tree
 from gpuclust._linkage.boruvka_matrix import single_linkage
@@ -200,7 +201,8 @@ def merge_means(
 
 def _single(points: Clusters, ids: Array, metric: Metric) -> Merges:
     power = metric.power
-    if ids.shape[0] > reciprocal_nn.FEW or is_sparse(points.mean) or metric.cost != DISTANCE:
+    is_few = ids.shape[0] <= reciprocal_nn.FEW and not uncompiled.get()
+    if not is_few or is_sparse(points.mean) or metric.cost != DISTANCE:
         return spanning_tree(weighed(points, metric), ids, power, cost=metric.cost)
     if ids.shape[0] < points.mean.shape[0]:
         points = readonly_subset(points, ids)

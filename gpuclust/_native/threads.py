@@ -6,6 +6,7 @@ callers. The calling thread works too, and sees Ctrl-C between tasks.
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -55,7 +56,7 @@ def each(function: Callable[[Task], object], tasks: Sequence[Task], work: float)
         drain()
         return
     with ThreadPoolExecutor(helpers) as pool:
-        running = [pool.submit(drain) for _ in range(helpers)]
+        running = [pool.submit(copy_context().run, drain) for _ in range(helpers)]
         drain()
         for future in running:
             future.result()

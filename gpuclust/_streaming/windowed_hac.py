@@ -16,7 +16,7 @@ from gpuclust._core.criteria import DENSITY, DISTANCE, MEAN, SUM, WARD
 from gpuclust._core.dendrogram import Merges, concatenate_merges
 from gpuclust._core.linkages import LINKAGES
 from gpuclust._core.metrics import Metric
-from gpuclust._jit import ZERO, kernel
+from gpuclust._jit import ZERO, kernel, uncompiled
 from gpuclust._linkage.agglomerate import centres_for, linkage_job, merge_means
 from gpuclust._linkage.greedy.queue import OVERFLOW
 from gpuclust._native.clusters import absorb, copy_cluster
@@ -78,7 +78,8 @@ class Window:
         if taken == n:
             return
         rest = section(incoming, slice(taken, n))
-        if self.on_host:
+        # The loop needs compiling. Batches do not, and are quick enough if they are few.
+        if self.on_host and not (uncompiled.get() and 2 * self.min_size <= self.max_size):
             self._slide_in_one_loop(rest)
         else:
             self._slide_in_batches(rest, like)

@@ -8,9 +8,10 @@ from gpuclust._backends.memory import allowance
 from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
 from gpuclust._core.clusters import Clusters, subset
-from gpuclust._core.criteria import MEAN, MIDPOINT, Criterion
+from gpuclust._core.criteria import DIRECTION, SUM, Criterion
 from gpuclust._core.dendrogram import Merges, concatenate_merges
 from gpuclust._core.search import FEW_COLUMNS, Neighbors, PointSet, Shortlist
+from gpuclust._jit import uncompiled
 from gpuclust._linkage.greedy import tree
 from gpuclust._linkage.greedy.batches import merge_in_batches
 from gpuclust._linkage.greedy.bounds import merge_under_bounds
@@ -66,9 +67,10 @@ def merge_greedily(
 
 
 def _suits_matrix(m: int, d: int, criterion: Criterion, budget: int | None, on_host: bool) -> bool:
-    if criterion.power != 2 or criterion.placement not in (MEAN, MIDPOINT):
+    if criterion.power != 2 or criterion.placement == DIRECTION:
         return False
-    is_quicker = m <= SMALL or (d >= _WIDE and on_host)
+    is_quicker = criterion.placement != SUM and (m <= SMALL or (d >= _WIDE and on_host))
+    is_quicker |= uncompiled.get()  # The other routes are too slow as Python.
     return is_quicker and allowance(8 * m * m, budget, 0.25) == 8 * m * m
 
 
