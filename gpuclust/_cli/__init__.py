@@ -4,7 +4,7 @@ A table is read twice. The first pass writes its numbers to a temporary file, wh
 then works from; the second copies its cells to the output, beside their clusters.
 
 - ``main`` and ``arguments`` are the entry point and its options.
-- ``cluster``, ``predict``, ``demo`` and ``info`` are the subcommands.
+- ``cluster``, ``predict``, ``demo``, ``compile`` and ``info`` are the subcommands.
 - ``formats`` turns a file into a ``table.Table``, through ``archives``, ``excel``, ``delimited``,
   ``layout`` and ``transpose``. ``scratch`` holds the temporary files.
 - ``columns``, ``cells`` and ``features`` choose its columns, parse them and store them.

@@ -100,6 +100,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("model", metavar="MODEL", help="a file written by --save")
     _add_table(predict)
     demo = command("demo", "Cluster scikit-learn's handwritten digits.")
+    command("compile", "Compile the CPU kernels now, on all cores, so that no job waits for it.")
     command("info", "Say which devices and backends work.")
     for sub in (cluster, demo):
         sub.add_argument("--plot", metavar="OUT.png", help="draw the result; also .svg or .pdf")
