@@ -1,7 +1,9 @@
 """What asv tracks from commit to commit: our side of the cases."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -93,6 +95,36 @@ class GpuCounts:
         return float(output)
 
     track_count.unit = "count"
+
+
+class FirstCall:
+    """A new process with an empty cache, imports included."""
+
+    calls = {
+        **{
+            f"{method} 2000x16": f"gpuclust.linkage(X[:2000], {method!r})"
+            for method in ("ward", "single", "average", "centroid", "linear_sum")
+        },
+        "nearest_neighbors 2000x16": "gpuclust.nearest_neighbors(X[:2000])",
+        "FINCH 2000x16": "gpuclust.FINCH().fit(X[:2000])",
+        "demo": "from gpuclust._cli.main import main; main(['demo'])",
+        **{
+            f"{method} 10000x16": f"gpuclust.linkage(X, {method!r})"
+            for method in ("ward", "single", "average", "centroid")
+        },
+        "FINCH 10000x16": "gpuclust.FINCH().fit(X)",
+        "Birch 10000x16": "gpuclust.Birch().fit(X)",
+        "StreamingHAC 10000x16": "gpuclust.StreamingHAC().fit(X)",
+    }
+    params, param_names = [list(calls)], ["call"]
+    number, repeat, rounds, warmup_time = 1, 1, 1, 0
+
+    def time_job(self, name):
+        setup = "import gpuclust, numpy; X = numpy.random.default_rng(0).normal(size=(10000, 16))"
+        command = [sys.executable, "-c", f"{setup}; {self.calls[name]}"]
+        with tempfile.TemporaryDirectory() as cache:
+            variables = {"NUMBA_CACHE_DIR": cache, "GPUCLUST_ALWAYS_COMPILE": ""}
+            subprocess.check_output(command, env=os.environ | variables)
 
 
 def timeraw_import():
