@@ -148,7 +148,7 @@ def _compute_costs(scan: Scan, queue: Queue, slot: int, costs: HostArray) -> Non
     """Write a cluster's cost with every live slot."""
     table = scan.table
     compare_with_all(table, scan.clusters, slot, scan.criterion, scan.scratch, scan.by_place)
-    for place in range(table.count[0]):
+    for place in range(table.size[0]):
         costs[as_unsigned(table.slots[place])] = scan.by_place[place]
     queue.counters[SEARCHES] += 1
 

@@ -108,7 +108,7 @@ def is_full(lists: Prefetched) -> bool:
     return bool(
         lists.counters[ANCHORS] == len(lists.lower_bound)
         or lists.counters[PLACES] + LONG_LIST > len(lists.ids)
-        or lists.recent.count[0] == len(lists.recent.slots)
+        or lists.recent.size[0] == len(lists.recent.slots)
     )
 
 
@@ -178,7 +178,7 @@ def adopt(
     recent = lists.recent
     if queue.birth[slot] >= lists.counters[BATCH_CLOCK]:  # Only older clusters count.
         compare_with_all(recent, clusters, slot, criterion, lists.scratch, lists.recent_costs)
-        for place in range(recent.count[0]):
+        for place in range(recent.size[0]):
             cost = lists.recent_costs[place]
             j = recent.slots[place]
             if cost <= costs[_KEPT - 1] and queue.birth[j] < queue.birth[slot]:

@@ -32,7 +32,7 @@ _SAMPLE = 15  # clusters, whose median is the background
 
 
 class Table(NamedTuple):
-    """Copies of some clusters, in no order, at places ``0`` to ``count[0]``."""
+    """Copies of some clusters, in no order, at places ``0`` to ``size[0]``."""
 
     means: HostArray  # (units, stride, columns in a run, 16)
     residuals: HostArray  # the same
@@ -42,7 +42,7 @@ class Table(NamedTuple):
     terms: HostArray  # (3, 16 units)
     slots: HostArray  # (16 units,) the cluster at each place
     places: HostArray  # (m,) the place of each cluster, or -1
-    count: HostArray  # (1,)
+    size: HostArray  # (1,)
 
 
 class Scratch(NamedTuple):
@@ -75,7 +75,7 @@ def empty_table(capacity: int, clusters: Clusters) -> Table:
         terms=np.ones((3, units * F64_LANES)),
         slots=np.zeros(units * F64_LANES, np.int64),
         places=np.full(m, -1),
-        count=np.zeros(1, np.int64),
+        size=np.zeros(1, np.int64),
     )
 
 
@@ -122,8 +122,8 @@ def put(table: Table, clusters: Clusters, slot: int, cost: int) -> None:
     """Add a cluster, or renew its copy."""
     place = table.places[slot]
     if place < 0:
-        place = table.count[0]
-        table.count[0] += 1
+        place = table.size[0]
+        table.size[0] += 1
     _write(table, place, clusters, slot, cost)
 
 
@@ -132,15 +132,15 @@ def discard(table: Table, clusters: Clusters, slot: int, cost: int) -> None:
     """Take a cluster out, if it is there. The last one fills the gap."""
     place = table.places[slot]
     if place >= 0:
-        table.count[0] -= 1
-        _write(table, place, clusters, table.slots[table.count[0]], cost)
+        table.size[0] -= 1
+        _write(table, place, clusters, table.slots[table.size[0]], cost)
         table.places[slot] = -1
 
 
 def clear(table: Table) -> None:
     """Take every cluster out."""
-    table.places[table.slots[: table.count[0]]] = -1
-    table.count[0] = 0
+    table.places[table.slots[: table.size[0]]] = -1
+    table.size[0] = 0
 
 
 @kernel
@@ -268,4 +268,4 @@ def compare_with_all(
 ) -> None:
     """Write a cluster's cost with every place."""
     lay_out_query(table, clusters, slot, scratch.query)
-    compare(table, ZERO, table.count[0], clusters, slot, scratch.query, criterion, scratch, costs)
+    compare(table, ZERO, table.size[0], clusters, slot, scratch.query, criterion, scratch, costs)
