@@ -30,7 +30,7 @@ from gpuclust._typing import HostArray
 
 _SKETCH = 3 * F64_LANES  # columns
 _SKETCH_FROM = 96  # columns
-_SAMPLE = 1024  # points
+_SAMPLE = 256  # points
 _WORTH_ORDERING = 2048  # queries
 
 
