@@ -56,10 +56,10 @@ def choose_pivots(targets: PointSet, frame: Frame) -> Pivots | None:
     if not _round_centres(targets.clusters, targets.ids, frame.origin, frame.scale, rounded):
         return None
     chosen = np.empty(padded(max(_FEWEST_PIVOTS, 2 * math.isqrt(m))), np.int64)
-    d2 = np.empty((len(chosen), padded(m) // UNIT, UNIT), np.float32)
-    _farthest_first(rounded, as_panels(rounded), chosen, d2, np.full(m, math.inf, np.float32))
+    d2 = np.empty((len(chosen), padded(m)), np.float32)
+    by_unit = d2.reshape(len(chosen), -1, UNIT)
+    _farthest_first(rounded, as_panels(rounded), chosen, by_unit, np.full(m, math.inf, np.float32))
 
-    d2 = d2.reshape(len(chosen), -1)
     order = np.argsort(d2[:, :m].argmin(axis=0), kind="stable")
     lowest = np.minimum.reduceat(d2[:, order], np.arange(0, m, UNIT), axis=1)
     squared_lengths = np.square(rounded[chosen], dtype=np.float64).sum(axis=1)
