@@ -84,7 +84,10 @@ def _approximate():
 
 def _streams():
     yield _birch(COVTYPE, 7, 2)
-    yield from (_birch(data, 50, 2) for data in ("mixture 1000000x2", "mixture 200000x128"))
+    for size in ("1000000x2", "200000x128", "100000x768"):
+        yield _birch(f"mixture {size}", 50, 2)
+    ours = jobs.fit(model, "StreamingHAC", n_clusters=20)
+    yield Case("StreamingHAC", "mixture 1000000x16", ours, {"betula-cluster": peers.betula(20)})
     ours, theirs = (jobs.fit(make, "Birch", threshold=0.5) for make in (model, scikit_learn))
     yield Case("Birch, threshold 0.5", COVTYPE, ours, {"scikit-learn": theirs}, 25)
     ours = jobs.fit(model, "StreamingHAC", n_clusters=7, linkage="density", min_window=25)
