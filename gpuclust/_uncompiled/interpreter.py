@@ -1,7 +1,7 @@
 """Run a kernel's own source as Python, with NumPy's meaning for its vectors.
 
 Python takes about a microsecond for each step, so only a few steps can be afforded for each value
-of the input. Three loops take more, and are handed whole arrays instead.
+of the input. A few loops take more, and are handed whole arrays instead.
 """
 
 import inspect
@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from gpuclust._backends import backend_of
+from gpuclust._backends import backend_of, block_slices
+from gpuclust._core.clusters import Clusters, difference, power_sum
 from gpuclust._core.search import Shortlist
 from gpuclust._linkage.greedy import matrix
 from gpuclust._linkage.greedy.queue import LOGGED, Queue
 from gpuclust._native import pairwise, simd
+from gpuclust._native.clusters import distance
 from gpuclust._typing import HostArray
 from gpuclust._uncompiled import lanes
 
@@ -39,6 +41,7 @@ _INTERPRETED = (
     "gpuclust._streaming.windowed_hac._append",
     "gpuclust._streaming.windowed_hac._replay",
 )
+_OUT_OF_CACHE = 32  # how many times larger a block is than a core's cache
 
 
 def interpreted_kernel(function: Callable[..., Any]) -> Callable[..., Any] | None:
@@ -78,10 +81,19 @@ def _distance_rows(
     out: HostArray,
     rows: HostArray,
 ) -> None:
-    """Join the units of ``columns`` into one."""
-    joined = columns[first:].transpose(1, 0, 2).reshape(1, columns.shape[1], -1)
-    out = out[:, first * simd.F64_LANES :]
-    _as_python(_DISTANCE_ROWS)(points, ids, joined, 0, power, degree, out, rows)
+    """Leave it to the backend, in blocks that stay in cache."""
+    targets = columns[first:].transpose(1, 0, 2).reshape(columns.shape[1], -1).T
+    start = first * simd.F64_LANES
+    for block in block_slices(len(ids), _OUT_OF_CACHE * len(targets), ids):
+        distances = backend_of(ids).distances(points[ids[block]], targets, power, degree)
+        out[rows[block], start : start + len(targets)] = distances
+
+
+def _distance(a: Clusters, i: int, b: Clusters, j: int, power: float, _: HostArray) -> Any:
+    """Sum the columns as array code does."""
+    residual_a = a.residual[min(i, len(a.residual) - 1)]
+    residual_b = b.residual[min(j, len(b.residual) - 1)]
+    return power_sum(difference(a.mean[i], residual_a, b.mean[j], residual_b), power)[()]
 
 
 def _catch_up(rows: matrix.Rows, queue: Queue, slot: int) -> None:
@@ -112,9 +124,9 @@ def _verified(rows: matrix.Rows, slot: int, guess: int, stop: int) -> tuple[int,
     return found.neighbor[0], found.cost[0]
 
 
-_DISTANCE_ROWS = vars(pairwise.distance_rows)["py_func"]
 _ON_WHOLE_ARRAYS: dict[Any, Callable[..., Any]] = {
-    _DISTANCE_ROWS: _distance_rows,
+    vars(pairwise.distance_rows)["py_func"]: _distance_rows,
+    distance: _distance,
     matrix._catch_up: _catch_up,
     matrix._verified: _verified,
 }

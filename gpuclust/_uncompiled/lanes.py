@@ -53,13 +53,11 @@ WIDTH = 1 << 40
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "as_unsigned": lambda position: position,
     "first_lane": lambda mask: (mask & -mask).bit_length() - 1,
-    "fma": lambda a, b, c: a * b + c,
     "load": _load,
     "maximum": np.fmax,
     "minimum": np.fmin,
     "reduce_min": lambda lanes: np.asarray(lanes).min(),
     "select": _select,
     "splat": lambda value: value,
-    "sqrt": np.sqrt,
     "store": _store,
 }
