@@ -13,6 +13,7 @@ from scipy.spatial.distance import pdist
 
 import gpuclust
 from gpuclust import _jit
+from gpuclust._backends.transfer import to_host
 from gpuclust._core.linkages import LINKAGES
 from gpuclust._linkage import reciprocal_nn
 from gpuclust._uncompiled import interpreter, jobs
@@ -105,6 +106,49 @@ def test_estimators(name, shape):
     assert not compiled or name == "Birch"  # Its tree is too slow as Python.
     assert_array_equal(model.labels_, expected.labels_)
     assert_array_equal(model.score_samples(X + 0.1), expected.score_samples(X + 0.1))
+
+
+GRAPH = {"connectivity": partial(gpuclust.kneighbors_graph, n_neighbors=2)}
+OPTIONS = [
+    ("AgglomerativeClustering", {"n_clusters": "auto", "metric": "cosine"}),
+    ("AgglomerativeClustering", {"linkage": "centroid", "metric": "correlation"}),
+    ("AgglomerativeClustering", {"linkage": "average", "metric": "jaccard"}),
+    ("AgglomerativeClustering", {"linkage": "single", "metric": "dice"}),
+    ("AgglomerativeClustering", {"linkage": "average", "metric": "haversine"}),
+    ("AgglomerativeClustering", {"linkage": "complete", "metric": "mahalanobis"}),
+    ("AgglomerativeClustering", GRAPH),
+    ("AgglomerativeClustering", GRAPH | {"linkage": "average"}),
+    ("AgglomerativeClustering", GRAPH | {"linkage": "single"}),
+    ("AgglomerativeClustering", GRAPH | {"linkage": "complete", "metric": "canberra"}),
+    ("FINCH", {"n_clusters": 7, "metric": "cosine"}),
+    ("FINCH", {"n_clusters": 7, "metric": "cityblock", "representative": "prototype"}),
+    ("FINCH", {"n_clusters": 7, "metric": "jaccard"}),
+    ("FINCH", {"n_clusters": "auto", "neighbors": "approximate"}),
+    ("HDBSCAN", {"metric": "cityblock", "cluster_selection_epsilon": 0.3}),
+    ("HDBSCAN", {"cluster_selection_method": "leaf", "store_centers": "both"}),
+    ("Birch", {"max_subclusters": 40, "refine": 1, "global_clustering": "kmeans"}),
+    ("Birch", {"max_subclusters": 40, "algorithm": "batch", "half_life": 50}),
+    ("Birch", {"threshold": "isodata", "scale": "minmax", "linkage": "average"}),
+    ("StreamingHAC", {"linkage": "linear_sum", "min_window": 10, "max_window": 40}),
+    ("StreamingHAC", {"linkage": "density", "min_window": 30, "max_window": 40}),
+]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("name", "options"), OPTIONS)
+def test_options(name, options):
+    X = sample("mixture", 200, 12)
+    if options.get("metric") in ("jaccard", "dice"):
+        X = np.column_stack([X.mean(axis=0) < X, np.ones(len(X), bool)])
+    elif options.get("metric") == "haversine":
+        X = np.tanh(X[:, :2] / 10)
+    model = getattr(gpuclust, name)(**options)
+    assert_same_uncompiled(lambda: [model.fit(X).labels_], may_compile=True)
+
+
+def test_other_array_libraries(strict):
+    X = strict(sample("mixture", 100, 4))
+    assert_same_uncompiled(lambda: [to_host(gpuclust.linkage(X, "centroid"))])
 
 
 def test_interpreted_kernels_mix_with_compiled_ones():
