@@ -59,9 +59,15 @@ def _small_linkage() -> None:
     gpuclust.linkage(X, "average", optimal_ordering=True, **_CPU)
     for method in ("single", "average"):
         gpuclust.linkage(pdist(X), method, optimal_ordering=True)
-    graph = gpuclust.kneighbors_graph(X, 10, **_CPU)
-    for method in ("ward", "average"):
-        gpuclust.AgglomerativeClustering(linkage=method, connectivity=graph, **_CPU).fit(X)
+    graph = gpuclust.kneighbors_graph(X, 2, **_CPU)
+    for method, metric in (
+        ("ward", "euclidean"),
+        ("average", "euclidean"),
+        ("average", "canberra"),
+    ):
+        gpuclust.AgglomerativeClustering(
+            linkage=method, metric=metric, connectivity=graph, **_CPU
+        ).fit(X)
     gpuclust.AgglomerativeClustering("auto", min_cluster_size=2, **_CPU).fit(X).predict(X)
 
 
@@ -73,9 +79,11 @@ def _pairwise_linkage() -> None:
 
 
 def _linkage_on_means() -> None:
-    for X in (_rows(5000, 2), _rows(8000, 64), np.eye(1100)):
+    for X in (_rows(5000, 2), np.eye(1100)):
         for method in ("ward", "centroid"):
             gpuclust.linkage(X, method, **_CPU)
+    # Boxes prune nothing in noise, so these merges are searched for in batches.
+    gpuclust.linkage(np.random.default_rng(0).normal(size=(10_000, 64)), "centroid", **_CPU)
 
 
 def _spanning_trees() -> None:
@@ -87,9 +95,10 @@ def _spanning_trees() -> None:
 def _finch() -> None:
     X = _rows(3000, 16)
     gpuclust.FINCH(7, **_CPU).fit(X).predict(X)
-    stream = gpuclust.StreamingFINCH(**_CPU).fit(X[:500])
-    for row in range(500, 520):
-        stream.partial_fit(X[row : row + 1]).predict(X[:1])
+    for X in (_rows(520, 16), _rows(520, 128)):
+        stream = gpuclust.StreamingFINCH(**_CPU).fit(X[:500])
+        for row in range(500, 520):
+            stream.partial_fit(X[row : row + 1]).predict(X[:1])
 
 
 def _birch() -> None:
@@ -110,6 +119,7 @@ def _sparse_rows_and_bits() -> None:
         gpuclust.linkage(csr_matrix(X * (X > 4)), method, **_CPU)
         gpuclust.linkage(X > 0, method, "euclidean" if method == "ward" else "jaccard", **_CPU)
     gpuclust.FINCH(metric="cosine", **_CPU).fit(csr_matrix(X * (X > 2)))
+    gpuclust.nearest_neighbors(csr_matrix(np.eye(300)), **_CPU)  # Ties, which no filter settles.
 
 
 #: Neighbouring jobs run at the same time, so they are ordered to share few kernels.
