@@ -16,8 +16,8 @@ from gpuclust._api import scoring
 from gpuclust._api.features import as_labels
 from gpuclust._api.hierarchy import as_tree
 from gpuclust._api.newick import leaf_names
-from gpuclust._core.cuts import OUTLIER, parts_for, without_small
-from gpuclust._core.dendrogram import cut_to, flat_labels
+from gpuclust._core.cuts import OUTLIER, cut_to_large, parts_for
+from gpuclust._core.dendrogram import flat_labels
 from gpuclust._typing import HostArray
 from gpuclust._validation import inputs
 from gpuclust._validation.blocks import Blocks
@@ -69,7 +69,7 @@ def dendrogram(
     top, branch = _top_of(matrix, shown)
     colours = np.full(2 * shown - 1, _GREY, object)
     if 1 < k <= shown:
-        clusters = without_small(cut_to(matrix, k), min_size, weight)
+        clusters = cut_to_large(matrix, n_clusters, min_size, weight)
         colours[branch] = np.where(
             clusters == OUTLIER, _GREY, np.take(_PALETTE, clusters, mode="wrap")
         )

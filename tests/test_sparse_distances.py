@@ -84,6 +84,19 @@ def test_components(tmp_path):
     assert_array_equal(gpuclust.load(tmp_path / "model").distances_, fitted.distances_)
 
 
+def test_a_small_component_is_in_no_cluster():
+    parts = sparse.block_diag([CHAIN] * 3 + [graph(3, (0, 1, 1))])
+    fitted = model("auto", min_cluster_size=3).fit(parts)
+    assert fitted.candidates_[0] == (3, 0.8)
+    assert_array_equal(fitted.labels_, np.repeat([2, 1, 0, -1], [4, 4, 4, 3]))
+    with pytest.warns(UserWarning, match="5 connected components"):
+        merged = fitted.cut(2)
+    by_density = HDBSCAN(3, 1, metric="precomputed").fit(parts).cut(2)
+    for twin in (merged, by_density):
+        assert_array_equal(np.sort(np.bincount(twin.labels_[:12])), [4, 8])
+        assert_array_equal(twin.labels_[12:], -1)
+
+
 def test_connectivity_removes_edges():
     fitted = model(connectivity=graph(4, (1, 0, 1), (1, 2, 1), (0, 3, 1))).fit(CHAIN)
     assert_array_equal(fitted.labels_, [0, 0, 0, 1])

@@ -50,7 +50,7 @@ def rank_cuts(
     most = most_clusters(n_rows or len(matrix) + 1)
     # Asking for a number of clusters gives the highest cut that has so many.
     is_highest = np.diff(np.maximum.accumulate(counts), prepend=1) > 0
-    cuts = np.flatnonzero(is_highest & (counts <= most) & (scores > 0))
+    cuts = np.flatnonzero(is_highest & (counts > 1) & (counts <= most) & (scores > 0))
     if len(cuts) == 0:
         return [Candidate(1, 0.0)]
     # A cut that only sets a few strays apart scores well, and says nothing of the other rows.

@@ -45,11 +45,34 @@ def without_small(
 
 
 def large_counts(matrix: HostArray, masses: HostArray, min_size: float) -> HostArray:
-    """Return how many clusters weigh ``min_size`` or more, in the cuts to 1, 2, 3... clusters."""
+    """Return how many clusters weigh ``min_size`` or more, in the cuts to 1, 2, 3... clusters.
+
+    A cut that merges a graph's components counts as having fewer than the cut that parts them all.
+    """
     large = is_large(masses, min_size).astype(np.int64)
     children = matrix[:, :2].astype(np.int64)
     gained = large[children].sum(axis=1) - large[len(matrix) + 1 :]
-    return np.cumsum(np.append(large[-1], gained[::-1]))
+    counts = np.cumsum(np.append(large[-1], gained[::-1]))
+    n_joins = _n_components(matrix) - 1
+    counts[:n_joins] = np.minimum(counts[:n_joins], counts[n_joins] - 1)
+    return counts
+
+
+def _n_components(matrix: HostArray) -> int:
+    """Count the connected components of a graph, which merge last and at an infinite height."""
+    return int(np.isinf(matrix[:, 2]).sum()) + 1
+
+
+def large_clusters(
+    matrix: HostArray, n_parts: int, min_size: float, weight: HostArray | None = None
+) -> HostArray:
+    """Label the large clusters of the cut to ``n_parts``. A small component is in none of them."""
+    labels = cut_to(matrix, n_parts)
+    n_components = _n_components(matrix)
+    if n_parts < n_components:
+        components = without_small(cut_to(matrix, n_components), min_size, weight)
+        labels[components == OUTLIER] = OUTLIER
+    return without_small(labels, min_size, weight)
 
 
 def parts_for(matrix: HostArray, n_clusters: int, min_size: float, weight: HostArray | None) -> int:
@@ -65,4 +88,4 @@ def cut_to_large(
     if min_size is None:
         return cut_to(matrix, n_clusters)
     n_parts = parts_for(matrix, n_clusters, min_size, weight)
-    return without_small(cut_to(matrix, n_parts), min_size, weight)
+    return large_clusters(matrix, n_parts, min_size, weight)

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from gpuclust._core.cuts import OUTLIER, large_counts, node_masses, without_small
-from gpuclust._core.dendrogram import flat_labels
+from gpuclust._core.cuts import OUTLIER, large_clusters, large_counts, node_masses
 from gpuclust._hdbscan.selection import FlatClusters
 from gpuclust._typing import HostArray
 
 
 def clusters_after(matrix: HostArray, n_merges: int, height: float, min_size: int) -> FlatClusters:
     """Return the large clusters after the first merges, which are at most ``height`` high."""
-    labels = without_small(flat_labels(matrix, np.arange(len(matrix)) < n_merges), min_size)
+    labels = large_clusters(matrix, len(matrix) + 1 - n_merges, min_size)
     is_member = labels != OUTLIER
     return FlatClusters(labels, is_member.astype(np.float64), np.full(labels.max() + 1, height))
 
