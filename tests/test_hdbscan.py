@@ -237,6 +237,13 @@ def test_copies_do_not_make_outliers_of_their_neighbours():
     assert (HDBSCAN(allow_single_cluster=True).fit_predict(np.ones((20, 3))) == 0).all()
 
 
+def test_a_cut_between_equal_merges_keeps_every_cluster():
+    """Two clusters also remain far lower, where the third has faded into noise."""
+    X = np.array([0, 1, 2, 3, 13, 14, 15, 16, 26, 28, 30, 32.0])[:, None]
+    labels = HDBSCAN(3, 1).fit(X).cut(2).labels_
+    assert_array_equal(np.sort(np.bincount(labels + 1)), [0, 4, 8])
+
+
 def test_cuts_and_new_rows():
     model = HDBSCAN(15, store_centers="centroid").fit(BLOBS)
     labels = model.labels_.copy()

@@ -23,11 +23,13 @@ def clusters_at_height(matrix: HostArray, height: float, min_size: int) -> FlatC
 def clusters_by_count(matrix: HostArray, n_clusters: int, min_size: int) -> FlatClusters:
     """Return the highest cut with so many large clusters, or else the most.
 
-    It parts merges of equal height, in order of row, only if no cut between heights has as many.
+    It parts merges of equal height, in order of row, only if no cut between heights has as many
+    before the clusters first outnumber them. Lower down, so few are left only as most have faded.
     """
     heights = np.append(0.0, matrix[:, 2])[::-1]  # of the last merge in the cuts to 1, 2, 3...
     counts = large_counts(matrix, node_masses(matrix), min_size)
     suits = counts == min(n_clusters, counts.max())
+    suits &= np.maximum.accumulate(counts) <= n_clusters
     is_between_heights = np.append(True, heights[1:] < heights[:-1])
     if (suits & is_between_heights).any():
         suits &= is_between_heights
