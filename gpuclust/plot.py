@@ -38,6 +38,8 @@ def dendrogram(
 ) -> Axes:
     """Draw the top of a tree of any size, with the cut marked and a colour for each cluster.
 
+    Merges at an infinite height, of a graph's components, are drawn above all the others.
+
     Parameters
     ----------
     tree : linkage matrix, or a fitted estimator that has ``linkage_matrix_``
@@ -66,7 +68,8 @@ def dendrogram(
     ax.set(title="Dendrogram", xlabel="Rows in each branch", ylabel="Height")
     if n == 1:
         return ax
-    top, branch = _top_of(matrix, shown)
+    drawn = _with_finite_heights(matrix)
+    top, branch = _top_of(drawn, shown)
     colours = np.full(2 * shown - 1, _GREY, object)
     if 1 < k <= shown:
         clusters = cut_to_large(matrix, n_clusters, min_size, weight)
@@ -87,12 +90,21 @@ def dendrogram(
         top, labels=names, link_color_func=colours.item, leaf_rotation=90, leaf_font_size=7, ax=ax
     )
     if k > 1:
-        height = (matrix[n - k, 2] + (matrix[n - k - 1, 2] if k < n else 0)) / 2
+        height = (drawn[n - k, 2] + (drawn[n - k - 1, 2] if k < n else 0)) / 2
         ax.axhline(
             height, color="black", linestyle="--", linewidth=1, label=f"{n_clusters:,} clusters"
         )
         ax.legend(loc="upper right")
     return ax
+
+
+def _with_finite_heights(matrix: HostArray) -> HostArray:
+    """Return a tree in which a graph's components merge above all else, and not at infinity."""
+    is_infinite = np.isinf(matrix[:, 2])
+    highest = matrix[~is_infinite, 2].max(initial=0)
+    drawn = matrix.copy()
+    drawn[is_infinite, 2] = 1.25 * highest or 1.0
+    return drawn
 
 
 def _top_of(matrix: HostArray, leaves: int) -> tuple[HostArray, HostArray]:

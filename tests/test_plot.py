@@ -54,3 +54,8 @@ def test_leaves_take_their_names_and_branches_their_sizes():
     ax = plot.dendrogram(Z, labels=["a", "b", "c", "$^$"], max_leaves=3, ax=Figure().subplots())
     assert [text.get_text() for text in ax.get_xticklabels()] == [r"\$^\$", "c", "(2)"]
     ax.figure.draw_without_rendering()
+
+
+def test_a_graph_s_components_are_drawn_above_the_other_merges():
+    ax = plot.dendrogram([[0, 1, 1, 2], [2, 3, 4, 2], [4, 5, np.inf, 4]], 2)
+    assert 4 < ax.lines[-1].get_ydata()[0] < ax.get_ylim()[1] < np.inf
