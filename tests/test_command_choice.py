@@ -109,3 +109,10 @@ def test_models_of_sparse_rows_and_bits_measure_new_rows(command, metric):
         command("predict", "model", "new.npy", "-o", "out.csv")
         assert command.warnings == ""
         assert_allclose(output()["distance"], -model.score_samples(rows[50:]))
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "tanimoto", "yule"])
+def test_truth_values_are_not_standardised(capsys, metric):
+    options = ["--metric", metric, "--linkage", "average", "--scale", "standard"]
+    assert main(["cluster", write("bits.csv", X > 0), *options]) != 0
+    assert "Leave out --scale" in capsys.readouterr().err

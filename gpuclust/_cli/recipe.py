@@ -16,6 +16,7 @@ from gpuclust._cli.places import units_per_radian
 from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._cli.scratch import Scratch
 from gpuclust._cli.table import Table
+from gpuclust._core.metrics import Metric
 from gpuclust._estimators.preparation import Preparation, find_column, warn_of_unseen
 from gpuclust._typing import HostArray
 
@@ -68,6 +69,12 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
     else:
         _refuse_missing(matrix, table, "Fill them with --impute median, or use --drop.")
     filled = matrix.with_preparation(Preparation(preparation.fill))
+    is_centred = args.scale == "standard" and is_numeric.any()
+    if is_centred and metric and Metric.named(metric).takes_truth_values:
+        raise ValueError(
+            f"--metric {metric} tells only 0 from other values, and --scale standard would leave "
+            "no 0. Leave out --scale."
+        )
     if metric == "haversine":
         if encoders or args.scale not in (None, "none"):
             raise ValueError("--scale and categories do not apply to --metric haversine.")

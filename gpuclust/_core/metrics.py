@@ -102,6 +102,11 @@ class Metric:
         return isinstance(self.name, str) and self.name in BIT_METRICS
 
     @property
+    def takes_truth_values(self) -> bool:
+        """Whether it tells only 0 from other values, so that moving a column's 0 destroys it."""
+        return self.name in ("dice", "jaccard", *_BOOLEAN)
+
+    @property
     def restricts_values(self) -> bool:
         """Whether rows that are summarised under it must be bits, or angles, and left unscaled."""
         return self.is_for_bits or self.name == "haversine"
