@@ -30,7 +30,7 @@ from gpuclust._backends.cpu.panels import (
     round_point,
 )
 from gpuclust._core.search import PointSet
-from gpuclust._jit import jitable, kernel
+from gpuclust._jit import ZERO, jitable, kernel
 from gpuclust._native.dot_product import BIAS, as_float32, multiply_add
 from gpuclust._native.simd import (
     F32_LANES,
@@ -358,5 +358,5 @@ def survivors(block: Block, count: int, targets: Panels, lists: Lists) -> int:
     """Count the pairs of a query and a panel that boxes do not rule out."""
     total = 0
     for panel in range(len(targets.boxes)):
-        total += _choose(block, 0, count, targets, panel, lists)
+        total += _choose(block, ZERO, count, targets, panel, lists)
     return total
