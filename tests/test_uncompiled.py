@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from gpuclust import _jit
 from gpuclust._backends.transfer import to_host
 from gpuclust._core.linkages import LINKAGES
 from gpuclust._linkage import reciprocal_nn
-from gpuclust._uncompiled import interpreter, jobs
+from gpuclust._uncompiled import ahead, interpreter, jobs
 from tests.samples import SHAPES, sample
 from tests.test_environments import output_of
 
@@ -191,6 +192,26 @@ def test_large_or_sparse_input_and_a_random_generator_are_compiled_for():
         with empty_cache() as compiled:
             job()
         assert compiled
+
+
+def test_a_large_linkage_starts_one_process_and_stops_it(monkeypatch):
+    started = []
+    monkeypatch.setattr(ahead, "thread_count", lambda: 2)
+    monkeypatch.setattr(ahead, "_jit", SimpleNamespace(is_cached=lambda _: True))
+    monkeypatch.setattr(ahead, "_SMALL_LINKAGE", "import time; time.sleep(60)")
+    monkeypatch.setattr(
+        jobs,
+        "compile_last_merges",
+        lambda: started.append(ahead.compile_last_merges()) or started[0],
+    )
+    assert_same_uncompiled(partial(gpuclust.linkage, sample("noise", 2100, 2), "ward"), True)
+    assert len(started) == 1
+    assert started[0].returncode not in (None, 0)
+
+
+def test_the_second_process_succeeds(monkeypatch):
+    monkeypatch.setattr(ahead, "thread_count", lambda: 2)
+    assert ahead.compile_last_merges().wait(120) == 0
 
 
 def test_a_new_process_compiles_nothing_but_uses_what_is_on_disk(tmp_path):
