@@ -148,7 +148,7 @@ def round_point(
     if rounding.levels:
         scale = np.float32(max(_largest_magnitude(coordinates), 1e-12) / rounding.levels)
         total, squares, error = _quantise(point, scale)
-        norm = squares * np.float64(scale) ** 2
+        norm: float = squares * np.float64(scale) ** 2
         move = math.sqrt(error) * (1 + growth)
         shrunk = norm * (1 - 16 * UNIT)
     else:

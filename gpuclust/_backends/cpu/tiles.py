@@ -123,7 +123,7 @@ def copy_queries(targets: Panels, start: int, stop: int, rounding: Rounding, blo
 
 @jitable
 def _chosen(block: Block, position: int) -> int:
-    return as_unsigned(block.chosen[as_unsigned(position)])  # type: ignore[no-any-return]
+    return as_unsigned(block.chosen[as_unsigned(position)])
 
 
 @jitable
@@ -289,7 +289,7 @@ def _enlist(
     One loop runs over the bits of all the masks, since the end of each could not be predicted.
     """
     ours, theirs, masks, lines = block.terms, targets.terms, block.hits[0], block.hits[1]
-    position, lanes = 0, masks[0]
+    position, lanes = np.int64(0), masks[0]
     for _ in range(n_hits):
         lane, line = first_lane(lanes), lines[as_unsigned(position)]
         lanes &= lanes - 1
