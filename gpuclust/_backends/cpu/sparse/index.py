@@ -17,9 +17,9 @@ from gpuclust._core.criteria import Criterion, pair_cost, terms
 from gpuclust._core.search import SAFETY, Neighbors, PointSet, Shortlist
 from gpuclust._core.sparse import PartialSums, new_partial_sums
 from gpuclust._jit import jitable, kernel
-from gpuclust._native.clusters import beats
 from gpuclust._native.pairwise import padded
 from gpuclust._native.postings import Postings
+from gpuclust._native.shortlists import enlist
 from gpuclust._native.simd import F64_LANES, as_unsigned, first_lane, load, select, store
 from gpuclust._native.threads import aligned, in_ranges
 from gpuclust._typing import HostArray
@@ -117,20 +117,6 @@ def _padded(values: HostArray, filler: float) -> HostArray:
 
 
 @jitable
-def _insert(ids: HostArray, costs: HostArray, j: int, cost: float, first_row: HostArray) -> None:
-    """Put a target in a sorted list, if it beats the last there."""
-    place = len(ids)
-    while place and beats(cost, j, costs[place - 1], ids[place - 1], first_row):
-        place -= 1
-        if place + 1 < len(ids):
-            ids[place + 1] = ids[place]
-            costs[place + 1] = costs[place]
-    if place < len(ids):
-        ids[place] = j
-        costs[place] = cost
-
-
-@jitable
 def _bound_all(
     queries: PointSet, row: int, targets: _Targets, cost: int, scratch: _Scratch
 ) -> None:
@@ -162,7 +148,7 @@ def _bound_all(
         while lanes:
             place = start + first_lane(lanes)
             lanes &= lanes - 1  # Clear the lowest bit.
-            _insert(places, lowest, place, bounds[place], targets.ids)
+            enlist(places, lowest, place, bounds[place], targets.ids)
 
 
 @kernel
@@ -210,7 +196,7 @@ def _search(
             if place >= 0:
                 j = targets.ids[place]
                 exact = exact_cost(queries.clusters, i, targets.clusters, j, cost, stack)
-                _insert(ids[row], costs[row], j, exact, first_row)
+                enlist(ids[row], costs[row], j, exact, first_row)
                 bounds[place] = math.nan
         for first in range(0, len(bounds), F64_LANES):
             lanes = load(bounds, (first,)) <= costs[row, -1]
@@ -219,4 +205,4 @@ def _search(
                 j = targets.ids[first + first_lane(lanes)]
                 lanes &= lanes - 1
                 exact = exact_cost(queries.clusters, i, targets.clusters, j, cost, stack)
-                _insert(ids[row], costs[row], j, exact, first_row)
+                enlist(ids[row], costs[row], j, exact, first_row)
