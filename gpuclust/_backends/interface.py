@@ -74,8 +74,6 @@ class Backend(Protocol):
 
     #: Against no more targets than this, putting the queries in spatial order does not repay.
     FEWEST_TO_ORDER: int
-    #: Whether the compiled host loops can read its arrays where they lie.
-    ON_HOST: bool
 
     def build_index(self, targets: PointSet, criterion: Criterion) -> Index:
         """Lay targets out for searching."""

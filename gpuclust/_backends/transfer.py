@@ -8,6 +8,11 @@ from gpuclust._core.clusters import Clusters
 from gpuclust._typing import Array, HostArray
 
 
+def is_on_host(array: Array) -> bool:
+    """Say whether ``to_host`` would return the array itself, so that both see any change."""
+    return isinstance(array, np.ndarray)
+
+
 def to_host(array: Array) -> HostArray:
     """Return an array as NumPy, waiting for its device. Sparse rows are on the host already."""
     if is_sparse(array):

@@ -19,7 +19,6 @@ from gpuclust._backends.array_api.pairs import (
 )
 from gpuclust._backends.array_api.sorting import first_occurrences, grouped, put, put_min, select
 
-ON_HOST = False
 FEWEST_TO_ORDER = 2**62
 __all__ = [
     "FEWEST_TO_ORDER",

@@ -21,7 +21,6 @@ from gpuclust._backends.cpu.members import cluster_costs, cluster_matrix
 from gpuclust._native.pairwise import cross_distances as distances
 from gpuclust._typing import HostArray
 
-ON_HOST = True
 FEWEST_TO_ORDER = 4096
 __all__ = [
     "FEWEST_TO_ORDER",

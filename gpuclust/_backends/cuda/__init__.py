@@ -16,7 +16,6 @@ from gpuclust._backends.cuda.pairs import distances, merge, merge_groups, verify
 from gpuclust._backends.cuda.rows import first_occurrences
 from gpuclust._typing import Array
 
-ON_HOST = False
 __all__ = [
     "FEWEST_TO_ORDER",
     "build_index",

@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust import _progress as progress
 from gpuclust._backends import backend_of
 from gpuclust._backends.interface import Index
-from gpuclust._backends.transfer import asarray_like, to_host
+from gpuclust._backends.transfer import asarray_like, is_on_host, to_host
 from gpuclust._core.arrays import arange, full
 from gpuclust._core.clusters import Clusters, section
 from gpuclust._core.dendrogram import Merges
@@ -84,7 +84,7 @@ class Searcher:
         changed = asarray_like(slots, self.like)
         removed = asarray_like(merges.right, self.like)
         clusters = self.index.targets.clusters
-        if not backend.ON_HOST:
+        if not is_on_host(self.like):
             pairs = zip(clusters, self.host, strict=True)
             clusters = Clusters(
                 *(backend.put(old, changed, asarray_like(new[slots], old)) for old, new in pairs)

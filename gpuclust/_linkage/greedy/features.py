@@ -3,10 +3,9 @@
 import numpy as np
 
 from gpuclust import _progress as progress
-from gpuclust._backends import backend_of
 from gpuclust._backends.memory import allowance
 from gpuclust._backends.routing import HOST_JOB, Job
-from gpuclust._backends.transfer import asarray_like, clusters_to_host, to_host
+from gpuclust._backends.transfer import asarray_like, clusters_to_host, is_on_host, to_host
 from gpuclust._core.clusters import Clusters, subset
 from gpuclust._core.criteria import DIRECTION, DISTANCE, MEAN, SUM, Criterion
 from gpuclust._core.dendrogram import Merges, concatenate_merges
@@ -48,7 +47,7 @@ def merge_greedily(
     """
     like = clusters.first_row
     clusters = clusters_to_host(clusters)
-    on_host = backend_of(like).ON_HOST
+    on_host = is_on_host(like)
     parts = []
     thrashed = False
     while (m := len(clusters.first_row)) > target:
