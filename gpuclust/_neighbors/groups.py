@@ -19,7 +19,7 @@ def connected_components(link: Array) -> Array:
 
 
 def consecutive_labels(leader: Array) -> tuple[Array, Array]:
-    """Given each row's lowest fellow, return labels from 0 in that order, and those rows."""
+    """Given the lowest row of each row's group, return labels from 0 in that order, and those rows."""
     leads = leader == arange(leader.shape[0], leader)
     return gather(running_count(leads) - 1, leader), backend_of(leader).select(leads)[0]
 

@@ -29,7 +29,7 @@ class Lists(NamedTuple):
 
     A target is passed over if its bound is not under the query's limit. The limit falls to the last
     bound of a full list. It also falls to just above the likely cost of the ``depth``-th nearest
-    target, as nothing dearer is wanted. That guess decides only how much is proved.
+    target, as no higher cost is wanted. That guess decides only how much is proved.
     """
 
     #: A spare vector, and then ``width`` ascending float64 keys for each query. A key is a bound

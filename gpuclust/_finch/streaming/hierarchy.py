@@ -123,7 +123,7 @@ class Hierarchy:
         if max_rows is not None:
             rows, ids = rows[-max_rows:], ids[-max_rows:]
         new = self._append(rows, ids)
-        gone = _NOTHING if max_rows is None else self._eldest(self.rows.count - max_rows)
+        gone = _NOTHING if max_rows is None else self._oldest(self.rows.count - max_rows)
         self._update(new, gone, like, device, undo)
 
     def check_newest(self, count: int) -> None:
@@ -181,7 +181,7 @@ class Hierarchy:
             levels.append(batch.Level(upper.positions()[slots], clusters))
         return levels
 
-    def _eldest(self, count: int) -> HostArray:
+    def _oldest(self, count: int) -> HostArray:
         if count <= 0:
             return _NOTHING
         state, reach = self.rows.nodes.state, count

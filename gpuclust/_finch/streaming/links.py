@@ -65,9 +65,9 @@ def relink_in_tiles(
 
     # A later copy of a clean node loses every tie to it, and would only make more ties.
     link = nodes.link[clean]
-    eldest = first_row[asking[nodes.state[asking] == CHANGED]].min(initial=2**62)
+    oldest = first_row[asking[nodes.state[asking] == CHANGED]].min(initial=2**62)
     copy = (nodes.d2[clean] == 0) & (nodes.state[link] == CLEAN)
-    copy &= first_row[link] < np.minimum(first_row[clean], eldest)
+    copy &= first_row[link] < np.minimum(first_row[clean], oldest)
     nodes.d2[asking] = 0.0
     ours, theirs = side(asking), side(np.concatenate([clean[~copy], asking]))
     asking, others = to_host(ours.ids), to_host(theirs.ids)

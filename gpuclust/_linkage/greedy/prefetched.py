@@ -161,7 +161,7 @@ def adopt(
     criterion = space.criterion
     ids = lists.best.ids
     costs = lists.best.costs
-    # Nothing dearer than this could be proved the best.
+    # No cost above this could be proved the best.
     lower_bound = _lowered(lists.lower_bound[anchor], shift)
     for place in range(_KEPT):
         ids[place] = -1
