@@ -39,12 +39,15 @@ def table(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_equals_its_estimator_and_predicts(command, table, tmp_path, method):
-    options = "--method", method, "-k", 5, "--scale", "minmax", "--impute", "--save", "model"
+    k = {} if method == "hdbscan" else {"n_clusters": 5}
+    options = ["--method", method, "--scale", "minmax", "--impute", "--save", "model"]
+    options += ["-k", 5] if k else []
     summary = command("cluster", "in.csv", *options, "-o", "out.csv")
     scaled = (X - X.min(axis=0)) / np.ptp(X, axis=0)
-    expected = getattr(gpuclust, METHODS[method])(n_clusters=5).fit_predict(scaled)
+    expected = getattr(gpuclust, METHODS[method])(**k).fit_predict(scaled)
     assert_array_equal(labels_in(tmp_path / "out.csv"), expected)
-    assert [cluster["size"] for cluster in summary["clusters"]] == np.bincount(expected).tolist()
+    sizes = np.bincount(expected[expected >= 0]).tolist()
+    assert [cluster["size"] for cluster in summary["clusters"]] == sizes
     assert_array_equal(gpuclust.load("model").predict(X), expected)
     rows = np.c_[X[:50, ::-1], np.ones(50)]
     rows[0, 0] = np.nan

@@ -4,11 +4,14 @@ import importlib
 import inspect
 import pkgutil
 
+import pytest
 from numba.extending import is_jitted
 
 import gpuclust
-from gpuclust._cli import compile as compile_command
 from tests.test_environments import output_of
+
+pytest.importorskip("pyarrow")
+from gpuclust._cli import compile as compile_command
 
 
 def kernels_not_run():

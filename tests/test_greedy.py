@@ -5,7 +5,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
 from numpy.testing import assert_array_equal
 
 from gpuclust import linkage
@@ -24,6 +23,10 @@ from gpuclust._native.pairwise import expanded
 from gpuclust._neighbors.search import cost_matrix
 from tests.oracles import host
 from tests.samples import col, sample
+
+pytest.importorskip("hypothesis")
+from hypothesis import given
+
 from tests.strategies import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -19,7 +19,7 @@ def connected_components(link: Array) -> Array:
 
 
 def consecutive_labels(leader: Array) -> tuple[Array, Array]:
-    """Given the lowest row of each row's group, return labels from 0 in that order, and those rows."""
+    """Given each row's leader, its group's lowest row, return labels from 0 and the leaders."""
     leads = leader == arange(leader.shape[0], leader)
     return gather(running_count(leads) - 1, leader), backend_of(leader).select(leads)[0]
 
