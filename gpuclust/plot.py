@@ -57,7 +57,7 @@ def dendrogram(
         n_clusters = n_clusters or tree.n_clusters_
         if hasattr(tree, "subcluster_features_"):
             sizes = as_labels(tree.subcluster_features_.count)
-        weight = getattr(tree, "_weight", sizes)
+        weight = tree._fitted.weight if hasattr(tree, "_fitted") else sizes
         min_size = getattr(tree, "min_cluster_size", None)
         tree = tree.linkage_matrix_
     matrix = as_tree(tree)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -87,8 +88,6 @@ class AgglomerativeClustering(Clusterer):
     (array([1, 1, 0, 0]), array([0, 0, 1, 2]), array([0]))
     """
 
-    _weight: HostArray | None
-
     def __init__(
         self,
         n_clusters: int | str | None = 2,
@@ -165,8 +164,7 @@ class AgglomerativeClustering(Clusterer):
                     )
                     rows = metric.linear(rows)
         self._check_columns(X, reset=True)
-        self._fitted = FittedRows.copied(rows, metric, X)
-        self._weight = weight
+        self._fitted = replace(FittedRows.copied(rows, metric, X), weight=weight)
         self.device_, self.n_leaves_, self.n_connected_components_ = device_name(rows), n, parts
         self.linkage_matrix_ = self._fitted.origin.receive(tree)
         self.children_ = self._fitted.origin.receive(tree[:, :2].astype(np.int64))
@@ -222,7 +220,7 @@ class AgglomerativeClustering(Clusterer):
         parts = self.n_connected_components_
         min_size = cuts.as_min_size(self.min_cluster_size)
         if self.distance_threshold is None:
-            labels = cut_tree(tree, self.n_clusters, min_size, self._weight)
+            labels = cut_tree(tree, self.n_clusters, min_size, self._fitted.weight)
             if parts > 1 and _spans_components(labels, cut_to(tree, parts)):
                 warnings.warn(
                     f"The graph has {parts} connected components, so n_clusters="
@@ -232,7 +230,7 @@ class AgglomerativeClustering(Clusterer):
         else:
             done = subtree_heights(tree) < self.distance_threshold
             done[len(tree) - (parts - 1) :] = False  # The last merges join the components.
-            labels = without_small(flat_labels(tree, done), min_size, self._weight)
+            labels = without_small(flat_labels(tree, done), min_size, self._fitted.weight)
         self.labels_, self.n_clusters_ = self._fitted.origin.receive(labels), int(labels.max()) + 1
         return self
 
@@ -248,7 +246,7 @@ class AgglomerativeClustering(Clusterer):
     @property
     def candidates_(self) -> list[Candidate]:
         """Numbers of clusters worth a look, best first, by how long their clusters last."""
-        return rank_cuts(self._tree(), cuts.as_min_size(self.min_cluster_size), self._weight)
+        return rank_cuts(self._tree(), cuts.as_min_size(self.min_cluster_size), self._fitted.weight)
 
     def _tree(self) -> HostArray:
         check_is_fitted(self)

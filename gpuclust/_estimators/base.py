@@ -79,6 +79,7 @@ class FittedRows:
     rows: Array
     metric: Metric
     origin: ArrayOrigin
+    weight: HostArray | None = None  # of each row, if later cuts need it
 
     @classmethod
     def copied(cls, rows: Array, metric: Metric, X: Any) -> "FittedRows":

@@ -1,6 +1,7 @@
 """The saved states of the estimators that take all their rows at once."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def agglomerative_state(model: AgglomerativeClustering) -> State:
     return _rows_state(model._fitted) | {
         "linkage_matrix": model.linkage_matrix_,
         "labels": model.labels_,
-        "sample_weight": model._weight,
+        "sample_weight": model._fitted.weight,
         "n_connected_components": model.n_connected_components_,
     }
 
@@ -47,8 +48,9 @@ def restore_agglomerative(model: AgglomerativeClustering, saved: Record) -> None
     model.n_leaves_ = n
     model.n_connected_components_ = saved.integer("n_connected_components", 1, n)
     model.labels_ = saved.integers("labels", (n,), -1, n - 1)
-    weighted = saved.has("sample_weight")
-    model._weight = saved.floats("sample_weight", (n,), 0, HEAVIEST) if weighted else None
+    if saved.has("sample_weight"):
+        weight = saved.floats("sample_weight", (n,), 0, HEAVIEST)
+        model._fitted = replace(model._fitted, weight=weight)
     model.n_clusters_ = int(model.labels_.max()) + 1
 
 
