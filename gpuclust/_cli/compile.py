@@ -4,6 +4,7 @@ A test checks that these jobs reach every kernel.
 """
 
 import multiprocessing
+import sys
 import time
 import warnings
 from argparse import Namespace
@@ -18,7 +19,6 @@ from scipy.spatial.distance import pdist
 import gpuclust
 from gpuclust import _jit
 from gpuclust import _progress as progress
-from gpuclust._cli.report import SHOW_PROGRESS
 from gpuclust._core.dendrogram import _name
 from gpuclust._core.linkages import LINKAGES
 from gpuclust._native.threads import thread_count
@@ -152,7 +152,7 @@ def run(_: Namespace) -> dict[str, Any]:
     processes = min(thread_count(), len(JOBS))
     with (
         ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool,
-        progress.shown(SHOW_PROGRESS, "compiling", len(JOBS), "jobs"),
+        progress.shown(sys.stderr.isatty(), "compiling", len(JOBS), "jobs"),
     ):
         for _done in pool.map(compile_for, JOBS):
             progress.advance(1)
