@@ -116,3 +116,9 @@ def test_truth_values_are_not_standardised(capsys, metric):
     options = ["--metric", metric, "--linkage", "average", "--scale", "standard"]
     assert main(["cluster", write("bits.csv", X > 0), *options]) != 0
     assert "Leave out --scale" in capsys.readouterr().err
+
+
+def test_truth_values_are_not_filled_with_a_mean(capsys):
+    options = ["--metric", "jaccard", "--linkage", "average", "--impute", "mean"]
+    assert main(["cluster", write("bits.csv", X > 0), *options]) != 0
+    assert "Use --impute median" in capsys.readouterr().err

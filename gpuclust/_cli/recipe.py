@@ -64,13 +64,19 @@ def fit_recipe(table: Table, args: Namespace, scratch: Scratch) -> Dataset:
     )
     if not holds_distances:
         checks.warn_if_sentinel(matrix, names, is_numeric)
+    takes_truth_values = metric is not None and Metric.named(metric).takes_truth_values
+    if takes_truth_values and args.impute == "mean":
+        raise ValueError(
+            f"--metric {metric} tells only 0 from other values, so a mean would fill every gap "
+            "with true. Use --impute median."
+        )
     if args.impute:
         preparation.fill = _fit_imputer(matrix, args.impute, names).tolist()
     else:
         _refuse_missing(matrix, table, "Fill them with --impute median, or use --drop.")
     filled = matrix.with_preparation(Preparation(preparation.fill))
     is_centred = args.scale == "standard" and is_numeric.any()
-    if is_centred and metric and Metric.named(metric).takes_truth_values:
+    if is_centred and takes_truth_values:
         raise ValueError(
             f"--metric {metric} tells only 0 from other values, and --scale standard would leave "
             "no 0. Leave out --scale."
