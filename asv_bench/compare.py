@@ -116,8 +116,10 @@ def measured(job, X, environment=()):
 
 def warm_up():
     """Load, once for all the forks, what is slow to load and starts no threads."""
+    sys.modules["faiss"] = None  # finch would import it, before its BLAS setting can be tried.
     with contextlib.suppress(ImportError):
         importlib.import_module("finch")
+    del sys.modules["faiss"]
     for X in (rows("mixture 4000x2"), rows("mixture 4000x64")):
         for method in ("single", "average", "centroid"):
             gpuclust.linkage(X, method)
