@@ -84,7 +84,7 @@ def _measure(job, X, environment, pipe):
         run = ready(job, X)
         best, memory, result = _with_peak(run)
         spent, repeats = best, 0
-        while (spent < 0.3 and repeats < 50) or (spent < 1.2 and repeats < 2):
+        while (spent < 0.3 and repeats < 50) or (spent < 3.5 and repeats < 2):
             start = time.perf_counter()
             run()
             seconds = time.perf_counter() - start
