@@ -7,7 +7,7 @@ from gpuclust._backends.memory import allowance
 from gpuclust._backends.routing import HOST_JOB, Job
 from gpuclust._backends.transfer import asarray_like, clusters_to_host, is_on_host, to_host
 from gpuclust._core.clusters import Clusters, subset
-from gpuclust._core.criteria import DIRECTION, DISTANCE, MEAN, SUM, Criterion
+from gpuclust._core.criteria import DIRECTION, SUM, Criterion
 from gpuclust._core.dendrogram import Merges, concatenate_merges
 from gpuclust._core.search import FEW_COLUMNS, Neighbors, PointSet, Shortlist
 from gpuclust._jit import uncompiled
@@ -68,9 +68,8 @@ def merge_greedily(
 def _suits_matrix(m: int, d: int, criterion: Criterion, budget: int | None, on_host: bool) -> bool:
     if criterion.power != 2 or criterion.placement == DIRECTION:
         return False
-    # Medians are forecast poorly, and the CPU has no filter for densities.
-    suits_batches = not on_host or (criterion.cost == DISTANCE and criterion.placement == MEAN)
-    is_quicker = criterion.placement != SUM and (m <= SMALL or (d >= _WIDE and not suits_batches))
+    # In wide noise one centroid draws in every row, which no forecast on a CPU keeps up with.
+    is_quicker = criterion.placement != SUM and (m <= SMALL or (d >= _WIDE and on_host))
     is_quicker |= uncompiled.get()  # The other routes are too slow as Python.
     return is_quicker and allowance(8 * m * m, budget, 0.25) == 8 * m * m
 
