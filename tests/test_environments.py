@@ -98,6 +98,7 @@ def test_ctrl_c_stops_a_long_fit():
         import os, signal, threading, numpy as np, gpuclust
         X = np.random.default_rng(0).normal(size=(1_000_000, 32))
         gpuclust.linkage(X[:3000], "ward")
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
         threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             gpuclust.linkage(X, "ward")
