@@ -11,7 +11,7 @@ import gpuclust
 
 from . import gpu_cases
 from .cases import GROUPS
-from .data import rows
+from .data import SCALE, rows
 from .timed import ready
 
 _TRACKED = GROUPS["batch"] | GROUPS["approximate"] | GROUPS["streams"]
@@ -118,6 +118,10 @@ class FirstCall:
     }
     params, param_names = [list(calls)], ["call"]
     number, repeat, rounds, warmup_time = 1, 1, 1, 0
+
+    def setup(self, name):
+        if SCALE < 1 and name != "ward 2000x16":
+            raise NotImplementedError("Compiling does not shrink with the input.")
 
     def time_job(self, name):
         setup = "import gpuclust, numpy; X = numpy.random.default_rng(0).normal(size=(10000, 16))"
