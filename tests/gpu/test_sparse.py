@@ -1,5 +1,8 @@
 """CuPy's sparse matrices give SciPy's results, as CuPy arrays."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -29,7 +32,8 @@ def test_sparse_rows_and_distances(cupy, monkeypatch):
     from cupyx.scipy.sparse import csr_matrix
 
     if cupy_on_cpu.machine.installed:  # It has no cuSPARSE, which only the constructor calls.
-        monkeypatch.setattr("cupyx.cusparse.MatDescriptor.create", lambda: None)
+        cusparse = SimpleNamespace(MatDescriptor=SimpleNamespace(create=lambda: None))
+        monkeypatch.setitem(vars(sys.modules["cupyx"]), "cusparse", cusparse)
     rows = sparse.csr_matrix(sparse.random_array((40, 30), density=0.3, rng=0))
     graph = sparse.csr_matrix(np.diag(np.sqrt(np.arange(1, 20)), 1))
     pairs = zip(results(csr_matrix(rows), csr_matrix(graph)), results(rows, graph), strict=True)
